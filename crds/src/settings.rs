@@ -1,0 +1,1 @@
+//! `GatewaySettings`: how a namespace runs its gateway.
