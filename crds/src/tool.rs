@@ -1,9 +1,12 @@
 //! `DatabaseTool`: a database, its limits and its declared operations.
 
+mod operation;
+
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::operation::{IDEMPOTENCY_KEY, Operation, Parameter, ParameterType};
 use crate::quantity::{Bytes, Duration};
 use crate::status::Status;
 
@@ -53,6 +56,27 @@ pub struct DatabaseToolSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub operations: Vec<Operation>,
+    /// A table in the database that remembers writes. With it, an `idempotency_key` makes a write happen once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ledger: Option<Ledger>,
+    /// `full` puts the whole envelope in the text that the model reads, for hosts that drop `_meta`.
+    #[serde(default)]
+    pub evidence: EvidenceDetail,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Ledger {
+    /// `[schema.]table`, with the columns `id` (text, the primary key), `arguments` and `outcome` (text).
+    #[schemars(length(max = 128), regex(pattern = "^([A-Za-z_][A-Za-z0-9_]*[.])?[A-Za-z_][A-Za-z0-9_]*$"))]
+    pub table: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EvidenceDetail {
+    #[default]
+    Brief,
+    Full,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -127,6 +151,17 @@ pub struct Replicas {
     /// How far behind the primary a replica may be.
     #[serde(default = "millis::<30_000>")]
     pub max_lag: Duration,
+    /// What a read does when no replica is reachable and within `maxLag`: go to the `primary`, or `refuse`.
+    #[serde(default)]
+    pub when_lagging: WhenLagging,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum WhenLagging {
+    #[default]
+    Primary,
+    Refuse,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -174,7 +209,7 @@ pub struct Limits {
     /// How many plain values each caller may look up in tokenized columns in a minute.
     #[schemars(range(max = 1_000_000_000))]
     pub lookups_per_minute: u32,
-    /// How many calls each caller may make in a minute. Unlimited when unset.
+    /// How many queries and operations each caller may run in a minute. Unlimited when unset.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 1_000_000_000))]
     pub calls_per_minute: Option<u32>,
@@ -230,64 +265,13 @@ impl Default for ErrorBudgets {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Operation {
-    /// The MCP tool's name.
-    #[schemars(length(max = 64), regex(pattern = "^[A-Za-z][A-Za-z0-9_-]*$"))]
-    pub name: String,
-    /// A label for this version of the operation. It appears in every envelope.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 63))]
-    pub version: Option<String>,
-    /// What the operation does, in words for an agent.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 2048))]
-    pub description: Option<String>,
-    /// Must be true for an `INSERT`, `UPDATE` or `DELETE`.
-    #[serde(default)]
-    pub writes: bool,
-    /// The values that `sql` refers to as `:name`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 128), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
-    pub parameters: Vec<Parameter>,
-    /// One statement in the engine's dialect. It runs under the caller's policy.
-    #[schemars(length(min = 1, max = 65_536))]
-    pub sql: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Parameter {
-    /// The name that `sql` uses as `:name`.
-    #[schemars(length(max = 64), regex(pattern = "^[A-Za-z_][A-Za-z0-9_]*$"))]
-    pub name: String,
-    /// The value's JSON type.
-    #[serde(rename = "type")]
-    pub value_type: ParameterType,
-    /// What the value means, in words for an agent.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 1024))]
-    pub description: Option<String>,
-    /// The caller's attribute that fills this parameter. The agent cannot set it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(min = 1, max = 64))]
-    pub from_caller: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum ParameterType {
-    String,
-    Integer,
-    Number,
-    Boolean,
-}
-
 impl DatabaseToolSpec {
     /// Faults that the API server's validation cannot see, each with the path of its field.
     pub(crate) fn faults(&self) -> Vec<(String, String)> {
         let mut faults = Vec::new();
+        if !(1..=86_400_000).contains(&self.limits.timeout.0.as_millis()) {
+            faults.push(("spec.limits.timeout".to_owned(), "the timeout must be between 1ms and 1d".to_owned()));
+        }
         for (index, operation) in self.operations.iter().enumerate() {
             let name = &operation.name;
             let path = format!("spec.operations[{index}].name");
@@ -296,6 +280,8 @@ impl DatabaseToolSpec {
             } else if self.operations.iter().take(index).any(|earlier| earlier.name == *name) {
                 faults.push((path, format!("two operations are named {name:?}")));
             }
+            let found = operation.faults().into_iter();
+            faults.extend(found.map(|(field, message)| (format!("spec.operations[{index}].{field}"), message)));
         }
         faults
     }
