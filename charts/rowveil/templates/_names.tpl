@@ -1,0 +1,20 @@
+{{- define "rowveil.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{/* For objects outside the release's namespace, so that several releases can share a cluster. */}}
+{{- define "rowveil.globalName" -}}
+rowveil-operator-{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "rowveil.selector" -}}
+app.kubernetes.io/name: rowveil
+app.kubernetes.io/component: operator
+{{- end }}
+
+{{- define "rowveil.labels" -}}
+{{ include "rowveil.selector" . }}
+app.kubernetes.io/instance: {{ .Release.Name }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}

@@ -1,0 +1,70 @@
+//! Asks a gateway's pods what they serve.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::api::DynamicObject;
+use rowveil_crds::status::Report;
+use serde_json::Value;
+
+use crate::objects::ADMIN_PORT;
+
+const REPORT_TIMEOUT: Duration = Duration::from_secs(3);
+/// Anyone who can run a pod can give it the gateway's labels.
+const MAX_REPORT_BYTES: u64 = 4 << 20;
+
+pub struct GatewayPod {
+    address: Option<IpAddr>,
+    /// In the Service.
+    pub serving: bool,
+    /// What Kubernetes says keeps it from running, such as `ImagePullBackOff`.
+    pub obstacle: Option<String>,
+}
+
+impl GatewayPod {
+    pub fn of(pod: &DynamicObject) -> Self {
+        fn text<'a>(value: &'a Value, path: &str) -> Option<&'a str> {
+            value.pointer(path)?.as_str()
+        }
+        let list = |path| pod.data.pointer(path).and_then(Value::as_array).into_iter().flatten();
+        let condition = |name| list("/status/conditions").find(|condition| text(condition, "/type") == Some(name));
+        let running = text(&pod.data, "/status/phase") == Some("Running");
+        let waiting = list("/status/containerStatuses")
+            .filter_map(|container| text(container, "/state/waiting/reason"))
+            .find(|reason| !["ContainerCreating", "PodInitializing"].contains(reason));
+        Self {
+            address: text(&pod.data, "/status/podIP").and_then(|address| address.parse().ok()).filter(|_| running),
+            serving: condition("Ready").is_some_and(|ready| text(ready, "/status") == Some("True")),
+            obstacle: waiting.or_else(|| text(condition("PodScheduled")?, "/reason")).map(str::to_owned),
+        }
+    }
+}
+
+pub struct Answer {
+    pub pod: Arc<GatewayPod>,
+    pub report: Option<Report>,
+}
+
+pub struct Inquirer(reqwest::Client);
+
+impl Inquirer {
+    pub fn new() -> reqwest::Result<Self> {
+        let client =
+            reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).tls_certs_only([]);
+        // An idle connection to each of thousands of pods would cost more memory than all else.
+        client.pool_max_idle_per_host(0).timeout(REPORT_TIMEOUT).build().map(Self)
+    }
+
+    pub async fn ask(&self, pods: &[Arc<GatewayPod>]) -> Vec<Answer> {
+        let answers = pods.iter().cloned().map(|pod| async { Answer { report: self.report(&pod).await, pod } });
+        futures::future::join_all(answers).await
+    }
+
+    async fn report(&self, pod: &GatewayPod) -> Option<Report> {
+        let url = format!("http://{}/report", SocketAddr::new(pod.address?, ADMIN_PORT));
+        let response = self.0.get(url).send().await.ok()?;
+        response.content_length().filter(|length| *length <= MAX_REPORT_BYTES)?;
+        response.json().await.ok()
+    }
+}
