@@ -14,7 +14,7 @@ use crate::cache::{Cache, Change, Kind};
 use crate::metrics::Metrics;
 use crate::plan::{Defaults, Plan};
 use crate::pods::Inquirer;
-use crate::verdict::{Findings, PROGRESSING, UNREACHABLE};
+use crate::verdict::{Findings, PROGRESSING, UNREACHABLE, UNUSED};
 use crate::{MANAGER, status};
 
 /// How many namespaces write at once.
@@ -160,7 +160,7 @@ impl<'a> Task<'a> {
                 .is_err_and(|problem| [PROGRESSING, UNREACHABLE, "ApplyFailed"].contains(&&*problem.reason))
             {
                 settled = false;
-                if unsettled_for < GRACE && resource.ready().is_some_and(|ready| ready.status == "True") {
+                if unsettled_for < GRACE && resource.ready().is_some_and(|ready| ready.status == "True" && ready.reason != UNUSED) {
                     continue;
                 }
             }

@@ -11,6 +11,7 @@ use crate::workload::Rollout;
 /// On its way, with nothing wrong.
 pub const PROGRESSING: &str = "Progressing";
 pub const SCALED_TO_ZERO: &str = "ScaledToZero";
+pub const UNUSED: &str = "Unused";
 pub const UNREACHABLE: &str = "GatewayUnreachable";
 
 /// `Ok` holds the reason and message of a `Ready` that is true.
@@ -60,7 +61,7 @@ impl Findings<'_> {
 
     fn policy(&self, name: &str) -> Verdict {
         let users = self.plan.policy_refs.iter().filter(|(_, policy)| *policy == name).map(|(tool, _)| tool);
-        let mut verdict = Ok(("Unused", "the policy is valid, and no DatabaseTool names it"));
+        let mut verdict = Ok((UNUSED, "the policy is valid, and no DatabaseTool names it"));
         for tool in users {
             verdict = match self.tool(tool) {
                 Ok(_) if verdict.is_err() => verdict,
@@ -79,7 +80,7 @@ impl Findings<'_> {
 
     fn settings(&self) -> Verdict {
         match self.applied.as_ref().map_err(Clone::clone)? {
-            None => return Ok(("Unused", "the settings are valid, and the namespace has no DatabaseTool")),
+            None => return Ok((UNUSED, "the settings are valid, and the namespace has no DatabaseTool")),
             Some(rollout) if rollout.replicas == 0 => {}
             Some(_) => drop(self.serving_reports()?),
         }

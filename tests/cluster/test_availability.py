@@ -1,0 +1,142 @@
+"""The gateway stays up."""
+
+import json
+import ssl
+import time
+from pathlib import Path
+
+import pytest
+from agent import Agent, Load, metric
+from cluster import (
+    OPERATOR_NAMESPACE,
+    ROOT,
+    Database,
+    Namespace,
+    eventually,
+    install_chart,
+    leader,
+    policy,
+    run,
+    secret,
+    settings,
+    tool,
+)
+
+NODE = ROOT / "tests/cluster/node"
+
+
+def settle(namespace: Namespace) -> None:
+    """Waits until the pods that were replaced have exited."""
+    namespace.rolled_out()
+    eventually(lambda: len(namespace.get("pods")["items"]) == 2)
+
+
+@pytest.mark.usefixtures("reinstall")
+def test_no_call_fails_under_steady_load(shop: Namespace, database: Database) -> None:
+    def names() -> set[str]:
+        return {pod["metadata"]["name"] for pod in shop.pods()}
+
+    assert shop.get("poddisruptionbudget/rowveil")["spec"]["maxUnavailable"] == 1
+    assert all(pod["spec"]["topologySpreadConstraints"] for pod in shop.pods())
+    eventually(Agent.of(shop).answers)
+    run("ctr", "--namespace=k8s.io", "images", "tag", "--force", "localhost/rowveil:test", "localhost/rowveil:next")
+    with Load(shop, "shop") as load:
+        before = names()
+        install_chart("image.tag=next")
+        eventually(lambda: not names() & before)
+        settle(shop)
+        assert {pod["spec"]["containers"][0]["image"] for pod in shop.pods()} == {"localhost/rowveil:next"}
+
+        shop.kubectl("delete", "pod", min(names()))
+        settle(shop)
+
+        for version in range(2, 7):
+            shop.apply(policy(version=str(version)))
+            shop.wait("disclosurepolicy/shop", "Enforced")
+
+        shop.apply(secret("second-db", url=database.url), tool("second", secret="second-db"))
+        shop.wait("databasetool/second", "Serving")
+        settle(shop)
+        assert Agent.of(shop).answers("second")
+
+        Namespace(OPERATOR_NAMESPACE).kubectl("delete", "pods", "--all")
+        shop.apply(policy(version="7"))
+        shop.wait("disclosurepolicy/shop", "Enforced")
+    print(f"{load.calls} calls, {len(load.failures)} failed")
+    assert load.calls > 100 and load.failures == []
+
+
+def test_a_rotated_password_is_picked_up(namespace: Namespace, database: Database) -> None:
+    url = database.add_user("rotating", "old")
+    namespace.apply(secret("shop-db", url=url), tool(), policy(), settings(replicas=1))
+    namespace.wait("gatewaysettings/gateway", "Applied")
+    agent = Agent.of(namespace)
+    eventually(agent.answers)
+    pod = namespace.pods()[0]["metadata"]["uid"]
+    database.sql("ALTER USER rotating PASSWORD 'new'")
+    database.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'rotating'")
+    namespace.apply(secret("shop-db", url=url.replace(":old@", ":new@")))
+    eventually(agent.answers)
+    namespace.wait("databasetool/shop", "Serving")
+    assert [found["metadata"]["uid"] for found in namespace.pods()] == [pod]
+
+
+def test_one_operator_leads_and_another_takes_over(namespace: Namespace) -> None:
+    operator = Namespace(OPERATOR_NAMESPACE)
+    eventually(lambda: sorted(metric(pod, "rowveil_operator_leader") for pod in operator.pods()) == [0, 1])
+    first = leader()["metadata"]["name"]
+    operator.kubectl("delete", "pod", first)
+    namespace.apply(policy())
+    namespace.wait("disclosurepolicy/shop", "Unused")
+    assert leader()["metadata"]["name"] != first
+
+
+def test_settings_give_tls_a_public_url_and_an_audit_table(
+    namespace: Namespace, database: Database, tmp_path: Path
+) -> None:
+    namespace.apply(
+        settings(
+            replicas=1,
+            resources={"requests": {"cpu": "10m"}, "limits": {"memory": "300Mi"}},
+            nodeSelector={"kubernetes.io/os": "linux"},
+            tolerations=[{"key": "agents", "operator": "Exists"}],
+            tls={"secretName": "server-tls"},
+            publicUrl="https://data.example.com/mcp",
+            audit={"urlSecretKeyRef": {"name": "audit-db", "key": "url"}, "retention": "90d"},
+        ),
+        *(tool(), policy(), secret("audit-db", url=database.admin_url)),
+    )
+    assert "server-tls" in namespace.wait("gatewaysettings/gateway", "SecretMissing")["message"]
+    certificate, key = tmp_path / "tls.crt", tmp_path / "tls.key"
+    subject = ["-subj", "/CN=rowveil", "-addext", f"subjectAltName=IP:{namespace.address()}"]
+    run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *subject)
+    namespace.kubectl("create", "secret", "tls", "server-tls", f"--cert={certificate}", f"--key={key}")
+    namespace.wait("gatewaysettings/gateway", "Applied")
+    namespace.wait("databasetool/shop", "Serving")
+    assert namespace.get("databasetool/shop")["status"]["endpoint"] == "https://data.example.com/mcp"
+    [pod] = namespace.pods()
+    assert pod["spec"]["containers"][0]["resources"]["limits"] == {"memory": "300Mi"}
+    assert pod["spec"]["nodeSelector"] and pod["spec"]["tolerations"][0]["key"] == "agents"
+
+    agent = Agent(namespace.address(), namespace.token(), ssl.create_default_context(cafile=certificate))
+    agent.headers["Host"] = "data.example.com"
+    operation = eventually(lambda: agent.execute("SELECT 1"))["evidence"]["operation_id"]
+    assert database.sql(f"SELECT count(*) FROM rowveil_audit a WHERE a::text LIKE '%{operation}%'") == "1"
+    agent.headers["Host"] = "elsewhere.example.com"
+    assert agent.post("SELECT 1")[0] == 403
+
+
+def test_gateways_serve_through_an_api_server_outage(shop: Namespace) -> None:
+    token = shop.token()
+    agents = [Agent(pod["status"]["podIP"], token) for pod in shop.pods()]
+    load = Load(shop, "shop")
+    eventually(Agent.of(shop).answers)
+    run(NODE, "api", "stop")
+    with load:
+        time.sleep(5)
+        assert all(agent.answers() for agent in agents)
+        run(NODE, "api", "start")
+        eventually(lambda: shop.kubectl("apply", "-f", "-", stdin=json.dumps(policy(version="after"))))
+        eventually(lambda: all(agent.policy_version().startswith("after+") for agent in agents))
+    assert load.calls > 20 and load.failures == []
+    shop.wait("disclosurepolicy/shop", "Enforced")
