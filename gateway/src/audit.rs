@@ -2,18 +2,26 @@
 
 mod chain;
 mod folder;
+mod options;
 mod record;
+mod reveal;
+mod review;
 mod sink;
 mod table;
 mod writer;
 
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+pub use options::SinkArgs;
 pub use record::{Anomaly, Diagnostic, Intent, Sealed};
 use record::{Entry, Kind, Loaded};
+pub use reveal::RevealArgs;
+pub use review::Args;
 use serde_json::value::RawValue;
-pub use sink::Sink;
+pub use sink::{Login, Sink};
 use tokio::sync::{mpsc, oneshot};
 use writer::{Request, Writer};
 
@@ -39,21 +47,27 @@ pub struct Unrecorded;
 pub struct Audit {
     keys: Keys,
     queue: mpsc::Sender<Request>,
+    failing: Arc<AtomicBool>,
 }
 
 /// The keys and the trail of a state folder, which is set up on first use.
 pub fn open_state(state: &Path, retention: Option<Duration>) -> anyhow::Result<(Keys, Audit)> {
-    let keys = Keys::load_or_create(&state.join("keys"))?;
-    let audit = Audit::start(&keys, Settings { sink: Sink::Folder(state.join("audit")), retention })?;
-    Ok((keys, audit))
+    SinkArgs { audit_url: None, audit_retention: retention }.open(state)
 }
 
 impl Audit {
     /// Starts the writer on the current runtime. A database sink is first reached with the first record.
     pub fn start(keys: &Keys, settings: Settings) -> anyhow::Result<Self> {
         let (queue, requests) = mpsc::channel(QUEUE);
-        tokio::spawn(Writer::new(keys.clone(), settings)?.run(requests));
-        Ok(Self { keys: keys.clone(), queue })
+        let writer = Writer::new(keys.clone(), settings)?;
+        let failing = writer.failing.clone();
+        tokio::spawn(writer.run(requests));
+        Ok(Self { keys: keys.clone(), queue, failing })
+    }
+
+    /// Whether the last write failed. The writer then tries again each second.
+    pub fn failing(&self) -> bool {
+        self.failing.load(Ordering::Relaxed)
     }
 
     /// Records a call, and returns the envelope's JSON for the reply.
@@ -76,10 +90,10 @@ impl Audit {
         self.record(Entry::new(Kind::Anomaly, anomaly)).await
     }
 
-    /// Records a Contract before calls run under it. If that fails, it is recorded ahead of the next record that does
-    /// get written, so the Contract can be served all the same.
+    /// Records a Contract, without waiting for the sink: no later record is written unless this one has been.
     pub async fn contract(&self, digest: &str, contract: &(impl serde::Serialize + Sync)) {
-        _ = self.record(Entry::new(Kind::Contract, &Loaded { digest: digest.to_owned() }).sealing(contract)).await;
+        let entry = Entry::new(Kind::Contract, &Loaded { digest: digest.to_owned() }).sealing(contract);
+        _ = self.queue.send(Request { entry, done: oneshot::channel().0 }).await;
     }
 
     /// Ends the chain, so that a reviewer can tell that nothing is missing from its end. Call it before exiting.

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::{fmt, fs};
 
@@ -130,6 +131,23 @@ impl Keys {
 impl fmt::Debug for Keys {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_set().entries(self.0.all.keys()).finish()
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RotateArgs {
+    /// The folder that holds keys/
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+}
+
+impl RotateArgs {
+    pub async fn run(self, default_state: PathBuf) -> anyhow::Result<ExitCode> {
+        let folder = self.state.unwrap_or(default_state).join("keys");
+        let added = file(&folder, Keys::rotate(&folder)?);
+        let next = "A gateway uses it from its next start. Keep the older keys, which read older tokens and records.";
+        writeln!(std::io::stdout(), "Added {}.\n{next}", added.display())?;
+        Ok(ExitCode::SUCCESS)
     }
 }
 

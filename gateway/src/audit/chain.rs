@@ -79,7 +79,7 @@ pub struct Chain {
 
 impl Chain {
     pub fn new(key: &Key) -> anyhow::Result<Self> {
-        let id = hex::encode(rand::random::<[u8; 12]>());
+        let id = crate::envelope::id::dated("");
         let start = format!("{MARKER}{FORMAT},\"key\":{},\"chain\":\"{id}\",\"seq\":", key.id());
         Ok(Self { keys: ChainKeys::new(key, &id)?, id, next: 0, start, previous: [b'0'; 32], encoded: String::new() })
     }

@@ -91,6 +91,24 @@ pub(super) struct Loaded {
     pub digest: String,
 }
 
+/// The clear part of the record of `rowveil reveal`.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Revealed {
+    pub operation_id: String,
+    pub tokens: usize,
+    pub classes: Vec<String>,
+    /// False when a token was not authentic, and so nothing was printed.
+    pub shown: bool,
+}
+
+/// Its sealed part.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Revealer {
+    pub subject: String,
+    pub reason: Option<String>,
+    pub tokens: Vec<String>,
+}
+
 /// A record that has no place in a chain yet. Both parts are JSON.
 #[derive(Clone)]
 pub(super) struct Entry {

@@ -1,6 +1,7 @@
 //! Where records go.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -16,8 +17,11 @@ pub enum Sink {
     /// JSON lines, for a log collector.
     Stdout,
     /// The table `rowveil_audit`, which is created if it is missing.
-    Postgres(Box<PgConnectOptions>),
+    Postgres(Login),
 }
+
+/// Asked at each new connection, so that a changed password needs no restart.
+pub type Login = Arc<dyn Fn() -> anyhow::Result<PgConnectOptions> + Send + Sync>;
 
 /// Consecutive lines of one chain.
 pub(super) struct Batch<'a> {
@@ -45,7 +49,7 @@ impl Output {
         let target = match sink {
             Sink::Folder(path) => Target::Folder(Folder::new(path)?),
             Sink::Stdout => Target::Stdout { stream: tokio::io::stdout(), torn: false },
-            Sink::Postgres(options) => Target::Table(Box::new(Table::new(*options))),
+            Sink::Postgres(login) => Target::Table(Box::new(Table::new(login))),
         };
         Ok(Self { target, pruned: None })
     }
@@ -85,8 +89,8 @@ impl Output {
                 tokio::task::spawn_blocking(move || report(super::folder::prune(&path, retention)));
             }
             Target::Table(table) => {
-                let options = table.options.clone();
-                tokio::spawn(async move { report(super::table::prune(&options, retention).await) });
+                let login = table.login.clone();
+                tokio::spawn(async move { report(super::table::prune(&login, retention).await) });
             }
             Target::Stdout { .. } => {}
         }

@@ -9,7 +9,7 @@ use futures::TryStreamExt;
 use sqlx::postgres::{PgConnectOptions, PgConnection};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Row};
 
-use super::sink::Batch;
+use super::sink::{Batch, Login};
 
 /// The lock keeps replicas that start together from colliding. A role that may only insert needs no right to create.
 const CREATE: &str = "DO $$ BEGIN
@@ -26,13 +26,13 @@ const CREATE: &str = "DO $$ BEGIN
 END $$";
 
 pub struct Table {
-    pub options: PgConnectOptions,
+    pub login: Login,
     connection: Option<PgConnection>,
 }
 
 impl Table {
-    pub fn new(options: PgConnectOptions) -> Self {
-        Self { options, connection: None }
+    pub fn new(login: Login) -> Self {
+        Self { login, connection: None }
     }
 
     pub async fn write(&mut self, batch: &Batch<'_>) -> anyhow::Result<()> {
@@ -44,7 +44,7 @@ impl Table {
             self.connection = Some(held);
             return Ok(());
         }
-        let mut connection = connect(&self.options).await?;
+        let mut connection = connect(&(self.login)()?).await?;
         run(&mut connection, CREATE).await?;
         run(&mut connection, &insert).await?;
         self.connection = Some(connection);
@@ -65,7 +65,7 @@ fn insert(batch: &Batch<'_>) -> String {
     )
 }
 
-pub async fn prune(options: &PgConnectOptions, retention: Duration) -> anyhow::Result<()> {
+pub async fn prune(login: &Login, retention: Duration) -> anyhow::Result<()> {
     let delete = format!(
         "DELETE FROM rowveil_audit WHERE chain IN (
              SELECT chain FROM rowveil_audit AS opening
@@ -73,7 +73,7 @@ pub async fn prune(options: &PgConnectOptions, retention: Duration) -> anyhow::R
                                < now() - make_interval(secs => {}))",
         retention.as_secs_f64()
     );
-    let mut connection = connect(options).await?;
+    let mut connection = connect(&login()?).await?;
     run(&mut connection, CREATE).await?;
     run(&mut connection, &delete).await?;
     connection.close().await.map_err(describe)

@@ -1,5 +1,7 @@
 //! The one task that owns a process's chain. It writes whatever has queued up in one go, and then lets the calls reply.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -34,7 +36,7 @@ pub struct Writer {
     /// Repeated at the start of each chain, so that a call's Contract lasts as long as its record.
     contract: Option<Entry>,
     buffer: Vec<u8>,
-    failing: bool,
+    pub failing: Arc<AtomicBool>,
 }
 
 struct Open {
@@ -46,7 +48,16 @@ struct Open {
 impl Writer {
     pub fn new(keys: Keys, settings: Settings) -> anyhow::Result<Self> {
         let (output, retention) = (Output::new(settings.sink)?, settings.retention);
-        Ok(Self { keys, output, retention, open: None, closed: None, contract: None, buffer: vec![], failing: false })
+        Ok(Self {
+            keys,
+            output,
+            retention,
+            open: None,
+            closed: None,
+            contract: None,
+            buffer: vec![],
+            failing: Arc::default(),
+        })
     }
 
     pub async fn run(mut self, mut queue: mpsc::Receiver<Request>) {
@@ -92,6 +103,9 @@ impl Writer {
         if self.open.as_ref().is_some_and(|open| open.since.elapsed() >= age) {
             _ = self.close().await;
         }
+        if self.failing.load(Ordering::Relaxed) {
+            _ = self.write(&mut Vec::new()).await;
+        }
         self.output.upkeep(self.retention);
     }
 
@@ -107,14 +121,14 @@ impl Writer {
         let written = tokio::time::timeout(WRITE_TIMEOUT, self.append(entries)).await;
         let written = written.context("the sink did not answer in time").flatten();
         entries.clear();
+        let was_failing = self.failing.swap(written.is_err(), Ordering::Relaxed);
         match &written {
-            Err(error) if !self.failing => {
+            Err(error) if !was_failing => {
                 tracing::error!("calls fail until the audit trail can be written: {error:#}")
             }
-            Ok(()) if self.failing => tracing::info!("the audit trail is being written again"),
+            Ok(()) if was_failing => tracing::info!("the audit trail is being written again"),
             _ => {}
         }
-        self.failing = written.is_err();
         written.map_err(|_| Unrecorded)
     }
 

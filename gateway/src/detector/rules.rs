@@ -68,7 +68,7 @@ const RULES: &[Rule] = &[
         Class::Credential,
         r"(?x) -----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*----- (?su:.*?) (?:-----END[A-Z\ ]*-----|\z)
           | \b(?: (?:AKIA|ASIA)[0-9A-Z]{16}\b | AIza[\w-]{30,} | (?:gh[pousr]|github_pat|npm|hf|whsec|shpat)_\w{20,}
-          | (?:glpat|xox[abeprs]|xapp|pypi)-[\w-]{16,} | [sr]k_(?:live|test)_\w{10,} | sk-[\w-]{20,}
+          | (?:glpat|xox[abeprs]|xapp|pypi)-[\w-]{16,} | [sr]k_(?:live|test)_\w{10,} | (?:sk-|rvk_)[\w-]{20,}
           | SG\.[\w-]{16,}\.[\w-]{16,} | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]* | hooks\.slack\.com/services/[\w/]{20,}
           | (?:pbkdf2_sha\d+|SCRAM-SHA-256)\$[\w$:+/=.]{20,} )
           | \$(?:2[abxy]|argon2(?:id|i|d)|scrypt|pbkdf2[\w-]*|[56y])\$[\w$,=+/.]{20,}",

@@ -1,10 +1,14 @@
 //! The ids that tie a reply, its audit record and its traces together.
 
-/// A new `op_…`. It starts with the time, so that ids sort by age.
 pub fn operation_id() -> String {
+    dated("op")
+}
+
+/// A new id that starts with the time, so that ids sort by age.
+pub(crate) fn dated(kind: &str) -> String {
     let seconds = jiff::Timestamp::now().as_second() as u32;
     let id = (u128::from(seconds) << 96) | (rand::random::<u128>() >> 32);
-    prefixed("op", id.to_be_bytes().split_at(12).0)
+    prefixed(kind, id.to_be_bytes().split_at(12).0)
 }
 
 /// The id of the policy decision made for an operation.
