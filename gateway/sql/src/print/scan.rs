@@ -1,0 +1,266 @@
+//! Prints one use of a table as the rows and columns that the role may see.
+//!
+//! The planner merges a plain subquery into its parent, and may then run the caller's expressions on rows that the
+//! filter would drop. That is harmless, and fast, unless one of them can raise an error. Then every table that hides
+//! rows goes behind a fence, and the conditions that cannot raise are copied inside it to reach the indexes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{Draft, Hole};
+use crate::catalog::{Table, Treatment, VisibleColumn};
+use crate::dialect::Dialect;
+use crate::schema::{Relation, RelationKind};
+use crate::text::Sql;
+
+/// How many joins a lookup by key is carried across.
+const MAX_LINK_DEPTH: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ColumnRef {
+    pub(crate) scan: usize,
+    /// Among all of the relation's columns.
+    pub(crate) position: usize,
+}
+
+/// An equality between a scan's column and another scan's, which every row that matters satisfies.
+#[derive(Clone, Copy)]
+pub(crate) struct Link {
+    pub(crate) position: usize,
+    pub(crate) other: ColumnRef,
+}
+
+pub(crate) struct Scan {
+    pub(crate) table: Arc<Table>,
+    /// The table's number in the query's lineage.
+    pub(crate) table_number: usize,
+    /// The `SELECT` whose `FROM` holds it.
+    pub(crate) block: usize,
+    pub(crate) used: BTreeSet<usize>,
+    pub(crate) is_whole_row: bool,
+    /// Whether an outer join may put NULLs in its place.
+    pub(crate) is_nullable: bool,
+    /// Conditions that every row that matters satisfies, and that are safe to run on hidden rows.
+    pub(crate) conditions: Vec<Sql>,
+    /// The columns that `conditions` hold to a few values.
+    pub(crate) pinned: BTreeSet<usize>,
+    /// Those of `pinned` that have a single value.
+    pub(crate) fixed: BTreeSet<usize>,
+    pub(crate) links: Vec<Link>,
+    /// How many values its tokenized columns are searched for. An index gives several in their plain order.
+    pub(crate) token_searches: usize,
+    /// Whether it is joined on a sealed value, for which the engine needs a stored copy to index.
+    pub(crate) joins_on_token: bool,
+}
+
+impl Scan {
+    pub(crate) fn new(table: Arc<Table>, table_number: usize, block: usize) -> Self {
+        Self {
+            table,
+            table_number,
+            block,
+            used: BTreeSet::new(),
+            is_whole_row: false,
+            is_nullable: false,
+            conditions: Vec::new(),
+            pinned: BTreeSet::new(),
+            fixed: BTreeSet::new(),
+            links: Vec::new(),
+            token_searches: 0,
+            joins_on_token: false,
+        }
+    }
+
+    /// Whether the engine can find a value of this column without reading the table. A view's indexes are unknown.
+    pub(crate) fn is_indexed(&self, position: usize) -> bool {
+        let relation = &self.table.relation;
+        let is_known = |column: &&usize| **column != position && self.is_held(**column);
+        relation.kind == RelationKind::View
+            || relation
+                .indexes
+                .iter()
+                .any(|index| index.columns.iter().find(|column| !is_known(column)) == Some(&position))
+    }
+
+    fn is_held(&self, position: usize) -> bool {
+        self.pinned.contains(&position)
+            || self.table.filter.as_ref().is_some_and(|filter| filter.columns.contains(&position))
+    }
+
+    fn is_pinned(&self) -> bool {
+        self.pinned.iter().any(|position| self.is_indexed(*position))
+    }
+
+    fn is_single_row(&self) -> bool {
+        let is_fixed = |column: &usize| self.fixed.contains(column);
+        self.table.relation.indexes.iter().any(|index| index.unique && index.columns.iter().all(is_fixed))
+    }
+
+    fn is_protected(&self, position: usize) -> bool {
+        self.table.column(position).is_some_and(|column| !column.treatment.is_plain())
+    }
+
+    /// Whether the engine may read the rows along an index, in the order of values that the role sees only in disguise.
+    fn may_show_order(&self, indexes_hold_key: bool) -> bool {
+        let Relation { indexes, primary_key, .. } = &*self.table.relation;
+        let shows = |columns: &Vec<usize>| match columns.iter().position(|column| self.is_protected(*column)) {
+            None => false,
+            Some(_) if columns == primary_key => true,
+            // Nothing but a search for tokens leads into such an index, unless it holds all that the query needs.
+            Some(0) => {
+                self.used.iter().all(|used| columns.contains(used) || indexes_hold_key && primary_key.contains(used))
+            }
+            Some(_) => true,
+        };
+        let is_seen = !self.used.is_empty() && !self.is_single_row();
+        is_seen && (self.token_searches > 1 || indexes.iter().any(|index| shows(&index.columns)))
+    }
+}
+
+impl Draft {
+    pub(crate) fn alias(scan: usize) -> Sql {
+        sql!("t{}", scan)
+    }
+
+    /// The column as the query sees it: for a tokenized one, its sealed form.
+    pub(crate) fn column(&self, at: ColumnRef) -> Option<Sql> {
+        match self.scans.get(at.scan)?.table.column(at.position)?.treatment {
+            Treatment::Tokenize { .. } => Some(sql!("t{}.rv_sealed{}", at.scan, at.position)),
+            _ => self.unsealed(at),
+        }
+    }
+
+    /// For a tokenized column, its stored value. The engine must never sort on that.
+    pub(crate) fn unsealed(&self, at: ColumnRef) -> Option<Sql> {
+        let VisibleColumn { column, .. } = self.scans.get(at.scan)?.table.column(at.position)?;
+        Some(sql!("t{}.{}", at.scan, self.dialect.quote(&column.name)))
+    }
+
+    /// The scan as an item of `FROM`.
+    pub(super) fn source(&mut self, number: usize) -> Option<Sql> {
+        let traits = self.dialect.traits();
+        let scan = self.scans.get(number)?;
+        let is_reordered = scan.joins_on_token || scan.may_show_order(traits.indexes_hold_key);
+        let is_fenced = is_reordered || self.raises_early && scan.table.hides_rows();
+        if !is_fenced {
+            return self.unfenced(number, &[]);
+        }
+        let keys = if is_reordered { self.neutral_order(number)? } else { Vec::new() };
+        let mut inside = sql!("SELECT * FROM {}", self.narrowed(number, &keys, &mut vec![number])?);
+        if !keys.is_empty() {
+            inside.push(sql!(
+                " ORDER BY {}",
+                Sql::join((0..keys.len()).map(|key| sql!("t{}.rv_key{}", number, key)), ", ")
+            ));
+        }
+        Some(sql!("({} {}) AS t{}", inside, traits.fence, number))
+    }
+
+    /// The scan, and a `WHERE` of what is known about the rows that matter.
+    fn narrowed(&mut self, number: usize, keys: &[Sql], path: &mut Vec<usize>) -> Option<Sql> {
+        let mut conditions = self.scans.get(number)?.conditions.clone();
+        // A fence stops the engine from joining by index, so a lookup on the other side is repeated here.
+        if let Some(Link { position, other }) = self.link_to_lookup(number, path) {
+            path.push(other.scan);
+            let (own, theirs) = (self.unsealed(ColumnRef { scan: number, position })?, self.unsealed(other)?);
+            conditions.push(sql!("{} IN (SELECT {} FROM {})", own, theirs, self.narrowed(other.scan, &[], path)?));
+        }
+        let mut sql = self.unfenced(number, keys)?;
+        if !conditions.is_empty() {
+            sql.push(sql!(" WHERE {}", Sql::join(conditions, " AND ")));
+        }
+        Some(sql)
+    }
+
+    /// The first link on a way to a scan that an index narrows, avoiding those on `path`.
+    fn link_to_lookup(&self, number: usize, path: &mut Vec<usize>) -> Option<Link> {
+        let scan = self.scans.get(number).filter(|scan| !scan.is_pinned() && path.len() <= MAX_LINK_DEPTH)?;
+        scan.links.iter().take(8).copied().find(|link| {
+            let other = link.other.scan;
+            if path.contains(&other) || !scan.is_indexed(link.position) {
+                return false;
+            }
+            path.push(other);
+            let leads =
+                self.scans.get(other).is_some_and(Scan::is_pinned) || self.link_to_lookup(other, path).is_some();
+            path.pop();
+            leads
+        })
+    }
+
+    /// Sort keys that say nothing of any protected value: the primary key, or else what the role sees of each row.
+    fn neutral_order(&mut self, number: usize) -> Option<Vec<Sql>> {
+        let scan = self.scans.get(number)?;
+        let (table, key) = (scan.table.clone(), &scan.table.relation.primary_key);
+        if !key.is_empty() && !key.iter().any(|position| scan.is_protected(*position)) {
+            return key
+                .iter()
+                .map(|position| Some(stored(self.dialect, &table.relation.columns.get(*position)?.name)))
+                .collect();
+        }
+        let is_key = |position: &&usize| key.contains(position) && scan.is_protected(**position);
+        let positions: Vec<_> = scan.used.iter().chain(key.iter().filter(is_key)).copied().collect();
+        let shown = positions.into_iter().filter_map(|position| table.column(position));
+        let texts: Vec<_> = shown
+            .filter(|shown| *shown.treatment != Treatment::Redact)
+            .map(|shown| (self.dialect.canonical_text(&self.treated(shown), shown.column), shown))
+            .collect();
+        // One hash decides nearly every pair, so a token comes first and a second key only breaks its ties.
+        let tokens_first = texts.iter().filter(|(_, shown)| matches!(shown.treatment, Treatment::Tokenize { .. }));
+        let salt = self.salt();
+        let mut keys: Vec<_> = tokens_first.map(|(text, shown)| self.dialect.seal(text, &salt, shown.column)).collect();
+        let others = texts.iter().filter(|(_, shown)| !matches!(shown.treatment, Treatment::Tokenize { .. }));
+        keys.extend(others.map(|(_, shown)| self.dialect.as_text(&self.treated(*shown))));
+        Some(keys)
+    }
+
+    /// The visible rows and the used columns, in a form that the planner may merge into the query.
+    fn unfenced(&mut self, number: usize, keys: &[Sql]) -> Option<Sql> {
+        let scan = self.scans.get(number)?;
+        let (table, used) = (scan.table.clone(), scan.used.clone());
+        let name = table_name(self.dialect, &table.relation);
+        if keys.is_empty()
+            && !table.is_filtered()
+            && !scan.is_whole_row
+            && !used.iter().any(|used| scan.is_protected(*used))
+        {
+            return Some(sql!("{} AS t{}", name, number));
+        }
+        let mut columns = Vec::with_capacity(used.len());
+        for position in used {
+            let shown = table.column(position)?;
+            let value = self.treated(shown);
+            if let Treatment::Tokenize { .. } = shown.treatment {
+                let sealed =
+                    self.dialect.seal(&self.dialect.canonical_text(&value, shown.column), &self.salt(), shown.column);
+                columns.push(sql!("{} AS rv_sealed{}", sealed, position));
+            }
+            columns.push(sql!("{} AS {}", value, self.dialect.quote(&shown.column.name)));
+        }
+        columns.extend(keys.iter().enumerate().map(|(key, value)| sql!("{} AS rv_key{}", value, key)));
+        if columns.is_empty() {
+            columns.push(sql!("1 AS rv_row"));
+        }
+        let filter =
+            if table.is_filtered() { sql!(" WHERE {}", self.hole(Hole::Filter(number))) } else { Sql::default() };
+        Some(sql!("(SELECT {} FROM {} AS t0{}) AS t{}", Sql::join(columns, ", "), name, filter, number))
+    }
+
+    /// The column of the table `t0`, less the detail that its treatment drops inside the database.
+    pub(crate) fn treated(&self, VisibleColumn { column, treatment }: VisibleColumn<'_>) -> Sql {
+        let value = stored(self.dialect, &column.name);
+        match treatment {
+            Treatment::Allow | Treatment::Verbatim | Treatment::Tokenize { .. } => value,
+            Treatment::Redact => self.dialect.readable(value),
+            Treatment::Generalize(generalization) => self.dialect.generalize(&value, column, *generalization),
+        }
+    }
+}
+
+fn stored(dialect: &dyn Dialect, column: &str) -> Sql {
+    sql!("t0.{}", dialect.quote(column))
+}
+
+pub(crate) fn table_name(dialect: &dyn Dialect, relation: &Relation) -> Sql {
+    sql!("{}.{}", dialect.quote(&relation.schema), dialect.quote(&relation.name))
+}

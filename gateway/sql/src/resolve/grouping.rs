@@ -1,0 +1,340 @@
+//! `GROUP BY`, `DISTINCT ON` and `ORDER BY`, whose keys may name an output.
+
+use std::ops::Range;
+
+use sqlparser::ast::{self, Expr, GroupByWithModifier, OrderByExpr, OrderByOptions, OrderBySort, UnaryOperator};
+
+use super::Resolver;
+use super::scope::{Block, Clause, Origin};
+use super::select::{Field, cells};
+use super::value::{Guard, Reach, Value};
+use crate::dialect::{AliasReach, without_parentheses};
+use crate::plan::{Aggregation, Order};
+use crate::print::lost;
+use crate::refusal::{Refusal, Result, excerpt, forbid};
+use crate::text::Sql;
+
+pub(super) struct Key {
+    pub(super) sql: Sql,
+    value: Value,
+}
+
+#[derive(Default)]
+pub(super) struct Grouping {
+    items: Vec<Sql>,
+    rollup: bool,
+    pub(super) has_sets: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Sorting {
+    items: Vec<Sql>,
+    keys: Vec<Value>,
+}
+
+impl Grouping {
+    pub(super) fn sql(&self) -> Sql {
+        let rollup = if self.rollup { " WITH ROLLUP" } else { "" };
+        if self.items.is_empty() {
+            Sql::default()
+        } else {
+            sql!(" GROUP BY {}{}", Sql::join(&self.items, ", "), rollup)
+        }
+    }
+}
+
+impl Sorting {
+    pub(super) fn sql(&self) -> Sql {
+        if self.items.is_empty() { Sql::default() } else { sql!(" ORDER BY {}", Sql::join(&self.items, ", ")) }
+    }
+
+    /// Whether it sorts on all of `values`.
+    pub(super) fn covers<'v>(&self, values: impl IntoIterator<Item = &'v Value>) -> bool {
+        let keys: std::collections::HashSet<_> = self.keys.iter().map(|key| &key.sql).collect();
+        values.into_iter().all(|value| value.reach == Reach::Constant || keys.contains(&value.sql))
+    }
+}
+
+impl<'a> Resolver<'a> {
+    pub(super) fn group_by(&mut self, keys: &'a [Expr], modifiers: &[GroupByWithModifier]) -> Result<Grouping> {
+        self.block()?.clause = Clause::GroupBy;
+        forbid(modifiers.iter().any(|modifier| *modifier != GroupByWithModifier::Rollup), "This GROUP BY modifier")?;
+        let mut grouping =
+            Grouping { items: Vec::new(), rollup: !modifiers.is_empty(), has_sets: !modifiers.is_empty() };
+        for key in keys {
+            let (keyword, sets) = match key {
+                Expr::GroupingSets(sets) => ("GROUPING SETS", sets),
+                Expr::Cube(sets) => ("CUBE", sets),
+                Expr::Rollup(sets) => ("ROLLUP", sets),
+                Expr::Tuple(keys) if self.traits.has_row_values => {
+                    grouping.items.push(sql!("({})", self.group_keys(keys)?));
+                    continue;
+                }
+                key => {
+                    grouping.items.push(self.group_keys(std::slice::from_ref(key))?);
+                    continue;
+                }
+            };
+            let sets = sets.iter().map(|set| Ok(sql!("({})", self.group_keys(set)?))).collect::<Result<Vec<_>>>()?;
+            grouping.items.push(sql!("{} ({})", keyword, Sql::join(sets, ", ")));
+            grouping.has_sets = true;
+        }
+        Ok(grouping)
+    }
+
+    fn group_keys(&mut self, keys: &'a [Expr]) -> Result<Sql> {
+        let mut printed = Vec::new();
+        for key in keys {
+            let Key { sql, value } = self.key(key, false)?;
+            if !matches!(value.guard, Guard::Joined(..)) {
+                value.require_groupable("be used in GROUP BY")?;
+            }
+            self.sorted_on(&value, false);
+            self.block()?.group_keys.push(value);
+            printed.push(sql);
+        }
+        Ok(Sql::join(printed, ", "))
+    }
+
+    /// PostgreSQL lets a table's other columns be selected when its primary key is grouped, but not through our subquery.
+    /// Also notes the column to blame if the engine finds one ungrouped.
+    pub(super) fn complete_grouping(&mut self, grouping: &mut Grouping) -> Result<()> {
+        let block = self.blocks.last().ok_or_else(lost)?;
+        if !block.has_group_by && !block.is_aggregated {
+            return Ok(());
+        }
+        let is_key = |value: &&Value| value.coarse.is_none();
+        let grouped: Vec<_> = block.group_keys.iter().filter(is_key).filter_map(Value::column).collect();
+        let (mut added, mut ungrouped) = (Vec::new(), None);
+        for entry in &block.bare {
+            if let Origin::Scan(at) = entry.origin {
+                let table = &self.draft.scans.get(at.scan).ok_or_else(lost)?.table;
+                let key = &table.relation.primary_key;
+                let is_grouped = |position: &usize| {
+                    grouped.iter().any(|column| column.scan == at.scan && column.position == *position)
+                };
+                if !key.is_empty() && key.iter().all(is_grouped) && !grouping.has_sets {
+                    let has_equality = table
+                        .column(at.position)
+                        .is_some_and(|shown| !matches!(&*shown.column.base_type, "json" | "xml" | "point"));
+                    if self.traits.has_row_values && has_equality && !is_grouped(&at.position) && !added.contains(&at) {
+                        added.push(at);
+                    }
+                    continue;
+                }
+            }
+            let is_in_key = |sql: Sql| {
+                block.group_keys.iter().take(64).flat_map(|key| cells(key, true)).any(|key| key.contains(&sql))
+            };
+            if ungrouped.is_none() && !self.entry_sql(entry).is_some_and(is_in_key) {
+                ungrouped = Some(excerpt(&entry.name));
+            }
+        }
+        grouping.items.extend(added.into_iter().filter_map(|at| self.draft.column(at)));
+        self.ungrouped = self.ungrouped.take().or(ungrouped);
+        Ok(())
+    }
+
+    pub(super) fn distinct_on(&mut self, keys: &'a [Expr]) -> Result<Vec<Key>> {
+        let keys = keys.iter().map(|key| self.key(key, true)).collect::<Result<Vec<_>>>()?;
+        for key in &keys {
+            key.value.require_groupable("be used in DISTINCT ON")?;
+            self.sorted_on(&key.value, false);
+        }
+        Ok(keys)
+    }
+
+    pub(super) fn order_by(&mut self, keys: &'a [OrderByExpr], distinct_on: &[Key]) -> Result<Sorting> {
+        let mut sorting = Sorting::default();
+        for written in keys {
+            let key = self.key(&written.expr, true)?;
+            // DISTINCT ON needs its keys in ORDER BY, and a sealed one then sorts by its hash.
+            if !distinct_on.iter().any(|other| other.value.sql == key.value.sql && !key.value.sql.is_empty()) {
+                key.value.require_plain("be sorted on; order by another column")?;
+            }
+            sorting.items.push(sql!("{}{}", key.sql, direction(written)?));
+            sorting.keys.push(key.value);
+        }
+        let is_grouped = self.blocks.last().is_some_and(|block| block.has_group_by || block.is_aggregated);
+        sorting.keys.iter().for_each(|key| self.sorted_on(key, is_grouped));
+        Ok(sorting)
+    }
+
+    /// The `ORDER BY` of a set operation, which can only name outputs.
+    pub(super) fn order_outputs(
+        &mut self,
+        keys: &'a [OrderByExpr],
+        fields: &[Field],
+        first: &[ast::SelectItem],
+    ) -> Result<Sorting> {
+        let mut sorting = Sorting::default();
+        for written in keys {
+            let (expr, collation) = self.collated(&written.expr)?;
+            let is_item = |item: &ast::SelectItem| matches!(item, ast::SelectItem::UnnamedExpr(item) | ast::SelectItem::ExprWithAlias { expr: item, .. } if item == expr);
+            let by_text = || first.iter().position(is_item).filter(|_| first.len() == fields.len());
+            let by_name = |name: &ast::Ident| fields.iter().position(|field| self.same(&field.name, &self.fold(name)));
+            let position = match (self.ordinal(expr, fields.len())?, expr) {
+                (Some(position), _) => Some(position),
+                (None, Expr::Identifier(name)) => by_name(name).or_else(by_text),
+                (None, Expr::CompoundIdentifier(parts)) => by_text().or_else(|| by_name(parts.last()?)),
+                (None, _) => by_text(),
+            };
+            let (position, field) =
+                position.and_then(|position| Some((position, fields.get(position)?))).ok_or_else(|| {
+                    Refusal::not_permitted(
+                        "After a set operation, ORDER BY takes an output's name or number. Sort in an outer query.",
+                    )
+                })?;
+            field.value.require_plain("be sorted on; order by another column")?;
+            self.decides(&field.value);
+            sorting.items.push(sql!("{}{}{}", position + 1, collation, direction(written)?));
+            sorting.keys.push(field.value.clone());
+        }
+        Ok(sorting)
+    }
+
+    /// The planner may sort before it has finished joining, unless it must group first.
+    pub(super) fn sorted_on(&mut self, key: &Value, is_after_grouping: bool) {
+        self.decides(key);
+        if !is_after_grouping {
+            self.evaluated_early(key);
+        }
+    }
+
+    /// A key is an output's number, an output's name, or an expression.
+    fn key(&mut self, written: &'a Expr, prefers_outputs: bool) -> Result<Key> {
+        let (expr, collation) = self.collated(written)?;
+        let level = self.blocks.len().checked_sub(1).ok_or_else(lost)?;
+        let count = self.block()?.fields.len();
+        self.spend(count / 64)?;
+        let position = match expr {
+            Expr::Identifier(ident) => {
+                let name = self.fold(ident);
+                let column = self.find_entry(level, &[], &name);
+                match (prefers_outputs, &column) {
+                    (false, Ok(Some(_))) => None,
+                    // MySQL lets an output settle a name that is ambiguous in FROM.
+                    (false, Err(_)) if self.traits.aliases != AliasReach::AfterWhere => None,
+                    _ => self.output_named(&name)?,
+                }
+            }
+            _ => self.ordinal(expr, count)?,
+        };
+        let Some(position) = position else {
+            let value = self.value(written)?;
+            let sql = match value.guard {
+                Guard::Joined(..) => Sql::join(cells(&value, false), ", "),
+                _ => never_ordinal(value.clone()),
+            };
+            return Ok(Key { sql, value });
+        };
+        let fields = &self.blocks.last().ok_or_else(lost)?.fields;
+        let width = |field: &Field| if let Guard::Joined(parts, _) = &field.value.guard { parts.len() } else { 1 };
+        let (before, field) =
+            (fields.iter().take(position).map(width).sum::<usize>(), fields.get(position).ok_or_else(lost)?);
+        if !collation.is_empty() {
+            field.value.require_plain("be given a collation")?;
+        }
+        let numbers = Sql::join((1..=width(field)).map(|cell| before + cell), ", ");
+        Ok(Key { sql: sql!("{}{}", numbers, collation), value: field.value.clone() })
+    }
+
+    /// SQLite looks through `COLLATE` for an output's name or number.
+    fn collated(&self, key: &'a Expr) -> Result<(&'a Expr, Sql)> {
+        match without_parentheses(key) {
+            Expr::Collate { expr, collation } if self.traits.aliases == AliasReach::Everywhere => {
+                Ok((without_parentheses(expr), sql!(" {}", self.collation(collation)?)))
+            }
+            key => Ok((key, Sql::default())),
+        }
+    }
+
+    fn output_named(&self, name: &str) -> Result<Option<usize>> {
+        let fields = &self.blocks.last().ok_or_else(lost)?.fields;
+        let named = || fields.iter().enumerate().filter(|(_, field)| self.same(&field.name, name));
+        let aliased =
+            named().find(|(_, field)| field.is_aliased).filter(|_| self.traits.aliases != AliasReach::Nowhere);
+        let Some((position, field)) = aliased.or_else(|| named().next()) else { return Ok(None) };
+        if aliased.is_none()
+            && named().any(|(_, other)| other.value.sql != field.value.sql)
+            && !self.traits.has_flat_joins
+        {
+            return Err(Refusal::invalid(format!(
+                "More than one output is named {:?}. Qualify it or use its number.",
+                excerpt(name)
+            )));
+        }
+        Ok(Some(position))
+    }
+
+    /// The position of the output that `key` gives by number.
+    fn ordinal(&self, key: &Expr, count: usize) -> Result<Option<usize>> {
+        match key {
+            Expr::UnaryOp { op: UnaryOperator::Plus, expr }
+                if self.traits.aliases != AliasReach::Nowhere && matches!(**expr, Expr::Value(_)) =>
+            {
+                self.ordinal(expr, count)
+            }
+            Expr::Value(ast::ValueWithSpan { value: ast::Value::Number(digits, _), .. })
+                if digits.bytes().all(|byte| byte.is_ascii_digit()) =>
+            {
+                let number = digits.parse::<usize>().ok().filter(|number| (1..=count).contains(number));
+                let number = number.ok_or_else(|| {
+                    Refusal::invalid(format!("There is no output number {}; the query has {count}.", excerpt(digits)))
+                })?;
+                Ok(Some(number - 1))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Whether the rows of `block` come in one order only.
+    pub(super) fn order(
+        &self,
+        block: &Block<'_>,
+        sorting: &Sorting,
+        aggregation: Aggregation,
+        has_sets: bool,
+        scans: &Range<usize>,
+    ) -> Order {
+        let only_scan = match block.parts.as_slice() {
+            [part] if part.ranges.len() == 1 => self.draft.scans.get(scans.start).filter(|scan| scan.block == block.id),
+            _ => None,
+        };
+        let sorts_on_key = only_scan.is_some_and(|scan| {
+            let key = &scan.table.relation.primary_key;
+            let sorted = || sorting.keys.iter().filter(|value| value.coarse.is_none()).filter_map(Value::column);
+            let is_settled = |position: &usize| {
+                scan.fixed.contains(position) || sorted().any(|at| at.scan == scans.start && at.position == *position)
+            };
+            !key.is_empty() && key.iter().all(is_settled)
+        });
+        let is_deterministic = match aggregation {
+            Aggregation::Total => true,
+            Aggregation::Groups => !has_sets && sorting.covers(&block.group_keys),
+            Aggregation::Rows => sorts_on_key,
+        };
+        match is_deterministic || sorting.covers(block.fields.iter().map(|field| &field.value)) {
+            true => Order::Deterministic,
+            false if sorting.items.is_empty() => Order::Unspecified,
+            false => Order::Partial,
+        }
+    }
+}
+
+/// Every engine takes some constants, such as `(1)` or `-(-1)`, for an output's number, which could name a tokenized one.
+pub(super) fn never_ordinal(key: Value) -> Sql {
+    if key.reach == Reach::Constant { sql!("COALESCE({}, NULL)", key.sql) } else { key.sql }
+}
+
+pub(super) fn direction(key: &OrderByExpr) -> Result<Sql> {
+    let OrderByExpr { expr: _, options: OrderByOptions { sort, nulls_first }, with_fill } = key;
+    forbid(with_fill.is_some(), "WITH FILL")?;
+    let sort = match sort {
+        None | Some(OrderBySort::Asc) => "",
+        Some(OrderBySort::Desc) => " DESC",
+        Some(OrderBySort::Using(_)) => return Err(Refusal::unsupported("ORDER BY … USING")),
+    };
+    let nulls = nulls_first.map_or("", |first| if first { " NULLS FIRST" } else { " NULLS LAST" });
+    Ok(sql!("{}{}", sort, nulls))
+}
