@@ -15,11 +15,13 @@ pub mod sqlite;
 mod url;
 mod write;
 
+use std::borrow::Cow;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
+use rowveil_sql::{Prepared, Statement};
 use sqlx::{AssertSqlSafe, Database, Either, Executor};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -29,8 +31,8 @@ pub use self::lease::Lease;
 pub use self::pool::Pool;
 pub use self::read::Sink;
 pub use self::row::{Cell, Kind, Row, Table};
+use self::script::Script;
 pub use self::script::Tag;
-use self::script::{Script, Step};
 
 /// The wire protocol that a URL asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +77,8 @@ pub struct Target {
     pub max_bytes: u64,
     /// Whether any operation writes.
     pub writes: bool,
+    /// Whether the URL may name this machine's files and sockets. In a pod those hold other tools' Secrets.
+    pub local: bool,
 }
 
 /// The bounds of one attempt.
@@ -94,19 +98,35 @@ impl Run {
 }
 
 /// One read. Outside this module, only a governed statement makes one.
-#[derive(Clone, Copy)]
-pub struct Query<'a> {
-    sql: &'a str,
-    prepared: Option<Prepared<'a>>,
+pub struct Query {
+    text: Text,
     max_cost: Option<u64>,
 }
 
-/// The same read with `$1`, `$2` and so on in place of its values.
-#[derive(Clone, Copy)]
-struct Prepared<'a> {
-    sql: &'a str,
-    /// Literals, with commas between.
-    arguments: &'a str,
+enum Text {
+    Governed(Statement),
+    Ours(String),
+}
+
+impl Query {
+    /// `max_cost` is the highest estimate at which it may run.
+    pub fn new(statement: Statement, max_cost: Option<u64>) -> Self {
+        Self { text: Text::Governed(statement), max_cost }
+    }
+
+    fn sql(&self) -> Cow<'_, str> {
+        match &self.text {
+            Text::Governed(statement) => statement.sql().into(),
+            Text::Ours(sql) => sql.into(),
+        }
+    }
+
+    fn prepared(&self) -> Option<Prepared> {
+        match &self.text {
+            Text::Governed(statement) => Some(statement.prepared()),
+            Text::Ours(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,10 +148,9 @@ trait Driver: Send + Sync {
     /// A connection with its settings pinned.
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Session>, Fault>>;
 
-    fn database(&self) -> &str;
-
-    fn user(&self) -> Option<&str> {
-        None
+    /// Changes when another database takes this one's place and open connections do not notice.
+    fn identity(&self) -> String {
+        String::new()
     }
 
     fn errors_abort_transactions(&self) -> bool {
@@ -170,8 +189,9 @@ trait Driver: Send + Sync {
 trait Session: Send {
     fn begin(&mut self, access: Access, timeout: Duration, script: &mut Script<'_>);
 
-    fn select(&mut self, index: usize, query: &Query<'_>, script: &mut Script<'_>) {
-        script.push(Step::Query(index), &[query.sql]);
+    /// Adds the query in a form whose plan the server keeps, if it can.
+    fn select_prepared(&mut self, _index: usize, _query: &Query, _script: &mut Script<'_>) -> bool {
+        false
     }
 
     /// Runs statements until one fails or the listener has had enough.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rowveil_sql::{Refusal, RefusalClass};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -31,14 +32,25 @@ impl Class {
     }
 }
 
-/// How far the work got in the database.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+/// How far the work got in the database, from least to most that may have changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Completion {
     NotStarted,
     RolledBack,
     Committed,
     Unknown,
+}
+
+impl Completion {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NotStarted => "not_started",
+            Self::RolledBack => "rolled_back",
+            Self::Committed => "committed",
+            Self::Unknown => "unknown",
+        }
+    }
 }
 
 /// A failure as the caller may know it. It becomes a [`Receipt`] once the call's ids are added.
@@ -75,6 +87,23 @@ impl Failure {
     pub fn retry_after(self, wait: Duration) -> Self {
         Self { retryable: true, retry_after: Some(wait), ..self }
     }
+}
+
+impl From<Refusal> for Failure {
+    fn from(Refusal { class, message }: Refusal) -> Self {
+        let class = match class {
+            RefusalClass::InvalidInput => Class::InvalidInput,
+            RefusalClass::NotPermitted => Class::NotPermitted,
+            RefusalClass::TooLarge => Class::QueryExceededPolicy,
+        };
+        Self::new(class, message)
+    }
+}
+
+/// The caller's own text, cut to a length that suits a message.
+pub fn excerpt(text: &str) -> String {
+    const LIMIT: usize = 80;
+    text.chars().take(LIMIT).chain(text.chars().nth(LIMIT).map(|_| '…')).collect()
 }
 
 /// The `error` of a reply.

@@ -161,24 +161,13 @@ impl Fault {
     }
 
     /// The driver's words, for the sealed part of an audit record and nothing else.
-    pub fn diagnostic_to_seal(&self) -> Option<&str> {
-        Some(self.diagnostic.as_str()).filter(|text| !text.is_empty())
+    pub fn diagnostic_to_seal(&self) -> &str {
+        &self.diagnostic
     }
 
-    /// What the caller who wrote `sql` may know.
-    pub fn failure(&self, sql: &str) -> Failure {
-        let mut failure = self.cause.failure();
-        if let Some(column) = self.ungrouped_column(sql) {
-            failure.message = format!("Column \"{column}\" must be in GROUP BY or inside an aggregate.");
-        }
-        failure.completion(if self.started { Completion::RolledBack } else { Completion::NotStarted })
-    }
-
-    /// The driver's words only pick a word out of the caller's own text.
-    fn ungrouped_column<'a>(&self, sql: &'a str) -> Option<&'a str> {
-        let quoted = self.diagnostic.split(['"', '\'']).nth(1).filter(|_| self.cause == Cause::Grouping)?;
-        let (_, column) = quoted.rsplit_once('.')?;
-        sql.split(|c: char| !c.is_alphanumeric() && c != '_').find(|word| word.eq_ignore_ascii_case(column))
+    /// What a caller may know.
+    pub fn failure(&self) -> Failure {
+        self.cause.failure().completion(if self.started { Completion::RolledBack } else { Completion::NotStarted })
     }
 }
 

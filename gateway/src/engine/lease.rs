@@ -60,7 +60,11 @@ impl<'a> Lease<'a> {
         Self { pool, run, state: State::Clean, pooled: Some(pooled), permits, unproven: reused, committing: false }
     }
 
+    /// For building a message. The session counts on that message being sent.
     pub(super) fn session(&mut self) -> Result<&mut dyn Session, Fault> {
+        if self.state == State::Clean {
+            self.state = State::Spoiled;
+        }
         Ok(self.pooled.as_mut().ok_or(Cause::Disconnected)?.session.as_mut())
     }
 

@@ -12,7 +12,7 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
 use sqlx::{Column, ConnectOptions, Connection, Row as _, Type, TypeInfo};
 
 use super::script::{Script, Step};
-use super::url::{ServerUrl, TlsMode};
+use super::url::{ServerUrl, TlsMode, check_socket};
 use super::{Access, Cell, Driver, Fault, Kind, Listener, Row, Session, Table, Tag, Target, stream};
 
 /// The server's own modes that stay. The others change how text is parsed.
@@ -47,6 +47,7 @@ impl MySql {
         if host.starts_with('/') {
             options = options.host("localhost").socket(&*host);
         }
+        check_socket(target, options.get_socket().is_some())?;
         if let Some(mode) = tls_mode {
             options = options.ssl_mode(match mode {
                 TlsMode::Disable => MySqlSslMode::Disabled,
@@ -95,14 +96,6 @@ impl MySql {
 impl Driver for MySql {
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Session>, Fault>> {
         async { Ok(Box::new(self.open().await?) as Box<dyn Session>) }.boxed()
-    }
-
-    fn database(&self) -> &str {
-        self.options.get_database().unwrap_or_default()
-    }
-
-    fn user(&self) -> Option<&str> {
-        Some(self.options.get_username())
     }
 
     fn escapes(&self, quote: u8, _: u8) -> bool {

@@ -24,7 +24,7 @@ pub struct Pool {
     pub(super) driver: Box<dyn Driver>,
     pub family: Family,
     idle: Mutex<Vec<Pooled>>,
-    size: usize,
+    pub size: usize,
     slots: Arc<Semaphore>,
     /// Each caller's part of `slots`.
     shares: Cache<String, Arc<Semaphore>>,
@@ -66,19 +66,16 @@ impl Pool {
         }))
     }
 
-    /// The logical database's name.
-    pub fn database(&self) -> &str {
-        self.driver.database()
+    pub fn identity(&self) -> String {
+        self.driver.identity()
     }
 
-    /// The database role that we connect as.
-    pub fn user(&self) -> Option<&str> {
-        self.driver.user()
+    pub fn busy(&self) -> usize {
+        self.size - self.slots.available_permits()
     }
 
-    /// How many connections are in use, and how many may be.
-    pub fn usage(&self) -> (usize, usize) {
-        (self.size - self.slots.available_permits(), self.size)
+    pub fn idle_count(&self) -> usize {
+        self.idle().len()
     }
 
     /// A connection for `caller`, who never gets the last quarter of the pool.

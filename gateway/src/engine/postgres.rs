@@ -12,11 +12,12 @@ use std::time::Duration;
 use aws_lc_rs::digest::{self, SHA256};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use rowveil_sql::Prepared;
 use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgSslMode};
 use sqlx::{Column, ConnectOptions, Connection, Row as _};
 
 use super::script::{Script, Step};
-use super::url::{ServerUrl, TlsMode};
+use super::url::{ServerUrl, TlsMode, check_socket};
 use super::{Access, Cell, Driver, Event, Fault, Kind, Listener, Query, Row, Session, Table, Tag, Target, stream};
 
 /// The settings that change how text is parsed or printed.
@@ -33,6 +34,8 @@ const PINNED: [&str; 8] = [
 
 /// A backend that is asked for more plans than this forgets them all.
 const MAX_PREPARED: usize = 256;
+/// Longer statements rarely come twice, and their plans are large.
+const MAX_PREPARED_BYTES: usize = 16 << 10;
 
 pub(super) struct Postgres {
     options: PgConnectOptions,
@@ -53,6 +56,7 @@ impl Postgres {
         let options = PgConnectOptions::from_url(&url).map_err(|_| "a parameter of the URL has a malformed value")?;
         // PgBouncer refuses `extra_float_digits` at start-up.
         let mut options = options.extra_float_digits(None).disable_statement_logging();
+        check_socket(target, options.get_socket().is_some() || options.get_host().starts_with('/'))?;
         if options.get_application_name().is_none() {
             options = options.application_name("rowveil");
         }
@@ -109,14 +113,6 @@ impl Postgres {
 impl Driver for Postgres {
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Session>, Fault>> {
         async { Ok(Box::new(self.open().await?) as Box<dyn Session>) }.boxed()
-    }
-
-    fn database(&self) -> &str {
-        self.options.get_database().unwrap_or(self.options.get_username())
-    }
-
-    fn user(&self) -> Option<&str> {
-        Some(self.options.get_username())
     }
 
     fn errors_abort_transactions(&self) -> bool {
@@ -194,14 +190,18 @@ impl Session for Backend {
         }
     }
 
-    fn select(&mut self, index: usize, query: &Query<'_>, script: &mut Script<'_>) {
-        let Some(prepared) = query.prepared.filter(|_| self.own) else {
-            return script.push(Step::Query(index), &[query.sql]);
+    fn select_prepared(&mut self, index: usize, query: &Query, script: &mut Script<'_>) -> bool {
+        // With no semicolon at all, neither part can hold a second statement.
+        let fits = |it: &Prepared| {
+            it.text.len() + it.arguments.len() <= MAX_PREPARED_BYTES
+                && !it.text.contains(';')
+                && !it.arguments.contains(';')
         };
+        let Some(prepared) = self.own.then(|| query.prepared()).flatten().filter(fits) else { return false };
         // Named by its text, so whichever backend has the name has the same statement.
         let mut hash = digest::Context::new(&SHA256);
         hash.update(self.settings.time_zone.as_bytes());
-        hash.update(prepared.sql.as_bytes());
+        hash.update(prepared.text.as_bytes());
         let digest = hash.finish().as_ref().first_chunk().copied().unwrap_or_default();
         let name = format!("rowveil_{:032x}", u128::from_be_bytes(digest));
         let known = self.pending.iter().fold(self.prepared.contains(&digest), |known, (_, change)| {
@@ -209,12 +209,10 @@ impl Session for Backend {
         });
         if !known {
             self.pending.push((script.steps.len(), Some(digest)));
-            script.push(Step::Prepare(index), &["PREPARE ", &name, " AS ", prepared.sql]);
+            script.push(Step::Prepare(index), &["PREPARE ", &name, " AS ", &prepared.text]);
         }
-        match prepared.arguments {
-            "" => script.push(Step::Query(index), &["EXECUTE ", &name]),
-            arguments => script.push(Step::Query(index), &["EXECUTE ", &name, "(", arguments, ")"]),
-        }
+        script.push(Step::Query(index), &["EXECUTE ", &name, &prepared.arguments]);
+        true
     }
 
     fn send<'a>(&'a mut self, text: String, listener: Listener<'a>) -> BoxFuture<'a, Result<(), Fault>> {

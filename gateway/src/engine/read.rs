@@ -1,10 +1,11 @@
 //! A batch of queries in one read-only transaction: one snapshot and, unless a query fails, one round trip.
 
+use std::borrow::Cow;
 use std::ops::ControlFlow;
 
 use super::lease::{Lease, Sent, State};
 use super::script::{Script, Step, is_one_query};
-use super::{Access, Cause, Event, Fault, Query, Row, Table};
+use super::{Access, Cause, Event, Fault, Query, Row, Table, Text};
 
 /// Reading on past this many unwanted bytes costs more than a new connection.
 const DRAIN_LIMIT: usize = 1 << 20;
@@ -16,13 +17,20 @@ pub trait Sink: Send {
     fn end(&mut self, query: usize, result: Result<(), Fault>);
 }
 
+struct Waiting<'a> {
+    index: usize,
+    query: &'a Query,
+    /// Preparing it has failed.
+    inline: bool,
+}
+
 impl Lease<'_> {
     /// An error stands for every query that the sink has not seen end.
-    pub async fn read(&mut self, queries: &[Query<'_>], sink: &mut dyn Sink) -> Result<(), Fault> {
+    pub async fn read(&mut self, queries: &[Query], sink: &mut dyn Sink) -> Result<(), Fault> {
         let mut waiting = Vec::with_capacity(queries.len());
         for (index, query) in queries.iter().enumerate() {
             match self.admit(query).await {
-                Ok(()) => waiting.push((index, *query)),
+                Ok(()) => waiting.push(Waiting { index, query, inline: false }),
                 Err(fault) if ends_batch(fault.cause) => return Err(fault),
                 Err(fault) => sink.end(index, Err(fault)),
             }
@@ -45,8 +53,10 @@ impl Lease<'_> {
                 script.control("ROLLBACK");
                 self.session()?.begin(Access::Read, timeout, &mut script);
             }
-            for (index, query) in waiting.iter().take(count) {
-                self.session()?.select(*index, query, &mut script);
+            for &Waiting { index, query, inline } in waiting.iter().take(count) {
+                if inline || !self.session()?.select_prepared(index, query, &mut script) {
+                    script.push(Step::Query(index), &[&self.one_query(query).ok_or(Cause::ReadOnly)?]);
+                }
             }
             let closes = count == waiting.len();
             if closes {
@@ -54,8 +64,8 @@ impl Lease<'_> {
             }
 
             let Script { text, steps, .. } = script;
-            let Sent { done, result } = self.deliver(text, &steps, waiting.last().map(|(index, _)| *index), sink).await;
-            waiting.retain(|(index, _)| !steps.iter().take(done).any(|step| *step == Step::Query(*index)));
+            let Sent { done, result } = self.deliver(text, &steps, waiting.last().map(|last| last.index), sink).await;
+            waiting.drain(..steps.iter().take(done).filter(|step| matches!(step, Step::Query(_))).count());
             begun |= done > 0;
             let fault = match result {
                 Ok(()) if self.state == State::Running => return Ok(()),
@@ -73,10 +83,10 @@ impl Lease<'_> {
             match (steps.get(done), waiting.first_mut()) {
                 (Some(Step::Control), Some(_)) if unparsed && count > 1 => one_by_one = true,
                 // The inline form decides, so that preparing never changes an answer.
-                (Some(Step::Prepare(_)), Some((_, query))) if fault.cause != Cause::Timeout => query.prepared = None,
+                (Some(Step::Prepare(_)), Some(first)) if fault.cause != Cause::Timeout => first.inline = true,
                 (Some(Step::Control), Some(_)) if !unparsed => return Err(fault),
-                (_, Some((index, _))) => {
-                    sink.end(*index, Err(fault));
+                (_, Some(first)) => {
+                    sink.end(first.index, Err(fault));
                     waiting.remove(0);
                 }
                 (_, None) => return Err(fault),
@@ -100,27 +110,29 @@ impl Lease<'_> {
             }
         }
         let mut tables = Tables(queries.iter().map(|_| Table::default()).collect(), Ok(()));
-        let queries: Vec<_> = queries.iter().map(|sql| Query { sql, prepared: None, max_cost: None }).collect();
+        let queries: Vec<_> =
+            queries.iter().map(|sql| Query { text: Text::Ours((*sql).to_owned()), max_cost: None }).collect();
         self.read(&queries, &mut tables).await?;
         tables.1.map(|()| tables.0)
     }
 
-    async fn admit(&mut self, query: &Query<'_>) -> Result<(), Fault> {
-        let driver = &self.pool.driver;
-        let texts = [Some(query.sql), query.prepared.map(|prepared| prepared.sql)];
-        if !texts.into_iter().flatten().all(|sql| is_one_query(sql, |quote, before| driver.escapes(quote, before))) {
-            return Err(Cause::ReadOnly.into());
-        }
+    async fn admit(&mut self, query: &Query) -> Result<(), Fault> {
         let Some(max_cost) = query.max_cost else { return Ok(()) };
+        let driver = &self.pool.driver;
+        let sql = self.one_query(query).ok_or(Cause::ReadOnly)?;
         let mut script = Script::new(&self.run.tag);
         let timeout = self.run.timeout;
         self.session()?.begin(Access::Read, timeout, &mut script);
-        script.push(Step::Query(0), &["EXPLAIN ", query.sql]);
+        script.push(Step::Query(0), &["EXPLAIN ", &sql]);
         let plan = self.collect(script).await;
         let rolled_back = self.end("ROLLBACK").await;
         let cost = driver.cost(&plan?).ok_or(Cause::Unknown)?;
         rolled_back?;
         if cost > max_cost as f64 { Err(Cause::TooCostly.into()) } else { Ok(()) }
+    }
+
+    fn one_query<'q>(&self, query: &'q Query) -> Option<Cow<'q, str>> {
+        Some(query.sql()).filter(|sql| is_one_query(sql, |quote, before| self.pool.driver.escapes(quote, before)))
     }
 
     /// Ends the transaction with `statement`, which leaves the connection fit for reuse.

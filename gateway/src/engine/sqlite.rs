@@ -25,7 +25,7 @@ const STACK_BYTES: usize = 16 << 20;
 
 pub(super) struct Sqlite {
     options: SqliteConnectOptions,
-    name: String,
+    writable: bool,
     length_limit: u64,
 }
 
@@ -36,7 +36,6 @@ impl Sqlite {
         if target.time_zone != "UTC" {
             return Err("SQLite has no time zones; leave out source.timeZone".to_owned());
         }
-        let name = options.get_filename().file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut options = options
             .create_if_missing(false)
             .busy_timeout((target.timeout / 4).min(Duration::from_secs(60)))
@@ -46,7 +45,7 @@ impl Sqlite {
         if !target.writes {
             options = options.read_only(true);
         }
-        Ok(Self { options, name, length_limit: target.max_bytes.max(MIN_LENGTH_LIMIT) })
+        Ok(Self { options, writable: target.writes, length_limit: target.max_bytes.max(MIN_LENGTH_LIMIT) })
     }
 
     async fn open(&self) -> Result<Handle, sqlx::Error> {
@@ -56,7 +55,7 @@ impl Sqlite {
         let shared = deadline.0.clone();
         let in_time = move || Instant::now() < *shared.lock().unwrap_or_else(PoisonError::into_inner);
         connection.lock_handle().await?.set_progress_handler(2000, in_time);
-        Ok(Handle { connection, deadline, timeout: Duration::ZERO, access: None })
+        Ok(Handle { connection, deadline, timeout: Duration::ZERO, writable: self.writable })
     }
 }
 
@@ -70,8 +69,8 @@ impl Driver for Sqlite {
         async { Ok(Box::new(self.open().await.map_err(|error| fault(&error))?) as Box<dyn Session>) }.boxed()
     }
 
-    fn database(&self) -> &str {
-        &self.name
+    fn identity(&self) -> String {
+        format!("{:?}", std::fs::metadata(self.options.get_filename()).and_then(|file| file.created()).ok())
     }
 }
 
@@ -94,21 +93,17 @@ struct Handle {
     connection: SqliteConnection,
     deadline: Deadline,
     timeout: Duration,
-    /// What `query_only` was last set for.
-    access: Option<Access>,
+    /// Unless an operation writes, the file is opened read-only.
+    writable: bool,
 }
 
 impl Session for Handle {
     fn begin(&mut self, access: Access, timeout: Duration, script: &mut Script<'_>) {
         self.timeout = timeout;
-        let (pragma, begin) = match access {
-            Access::Read => ("PRAGMA query_only = ON", "BEGIN"),
-            Access::Write => ("PRAGMA query_only = OFF", "BEGIN IMMEDIATE"),
-        };
-        if self.access.replace(access) != Some(access) {
-            script.control(pragma);
+        if self.writable {
+            script.control(if access == Access::Read { "PRAGMA query_only = ON" } else { "PRAGMA query_only = OFF" });
         }
-        script.control(begin);
+        script.control(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" });
     }
 
     fn send<'a>(&'a mut self, text: String, listener: Listener<'a>) -> BoxFuture<'a, Result<(), Fault>> {

@@ -76,6 +76,9 @@ impl ServerUrl {
                 // A misspelt `sslmode` must not pass for none.
                 key => return Err(format!("the URL has the unknown parameter {key:?}")),
             };
+            if key.starts_with("ssl-") && !target.local {
+                return Err("in a cluster the URL cannot name a file; put certificates under source.tls".to_owned());
+            }
             if key.starts_with("ssl-") && !std::path::Path::new(&*value).is_file() {
                 return Err(format!("the file that the URL names as {key} does not exist"));
             }
@@ -91,6 +94,11 @@ impl ServerUrl {
         };
         Ok(Self { url, tls_mode })
     }
+}
+
+/// For the driver's reading of the URL, which may have come to a socket in several ways.
+pub(super) fn check_socket(target: &Target, is_socket: bool) -> Result<(), String> {
+    if is_socket && !target.local { Err("Unix sockets work only outside a cluster".to_owned()) } else { Ok(()) }
 }
 
 impl TlsMode {
