@@ -123,7 +123,7 @@ impl Query {
 
     fn prepared(&self) -> Option<Prepared> {
         match &self.text {
-            Text::Governed(statement) => Some(statement.prepared()),
+            Text::Governed(statement) => statement.prepared(),
             Text::Ours(_) => None,
         }
     }

@@ -232,7 +232,7 @@ impl Sink for Reading<'_, '_, '_> {
         item.elapsed += now - std::mem::replace(&mut self.last_end, now);
         match discloser.finish(item, ended) {
             // A page that can hold no row would get the caller nowhere.
-            Ok(data) if data.rows == 0 && data.cut == Some(Cut::Bytes) => {
+            Ok(data) if data.rows == 0 && matches!(data.cut, Some(Cut::Bytes | Cut::Cell)) => {
                 item.fail(&Fault::from(Cause::TooLarge).started());
             }
             Ok(data) => item.outcome = Ok(Some(data)),

@@ -35,7 +35,7 @@ impl<'a> Discloser<'a> {
     pub fn row(&mut self, row: &dyn Row) -> ControlFlow<()> {
         self.page.begin_row()?;
         if self.plan.flags_oversized_rows && row.cell(row.width().saturating_sub(1)).is_some() {
-            return self.page.overflow();
+            return self.page.overflow(Cut::Cell);
         }
         let mut at = 0;
         for output in &self.plan.outputs {

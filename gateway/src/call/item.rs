@@ -85,6 +85,9 @@ impl<'a> Item<'a> {
                 let limit = String::from(connection.spec().limits.timeout);
                 failure.message = format!("The time limit of {limit} was reached. Filter or aggregate to read less.");
             }
+            (Cause::TooLarge, _) => {
+                failure.message.push_str(&format!(" To skip it, use offset {}.", self.offset.saturating_add(1)));
+            }
             _ => {}
         }
         if let Some(connection) = self.connection.filter(|_| cause.outdates_source()) {

@@ -73,7 +73,7 @@ impl Page {
     /// `None` is NULL.
     pub fn cell(&mut self, value: Option<(Kind, &str)>) -> ControlFlow<()> {
         if value.is_some_and(|(_, text)| text.len() > self.max_bytes) {
-            return self.overflow();
+            return self.overflow(Cut::Cell);
         }
         let first = self.column == 0;
         match self.format {
@@ -96,7 +96,7 @@ impl Page {
             }
         }
         self.column += 1;
-        if self.text.len() > self.max_bytes { self.overflow() } else { ControlFlow::Continue(()) }
+        if self.text.len() > self.max_bytes { self.overflow(Cut::Bytes) } else { ControlFlow::Continue(()) }
     }
 
     pub fn end_row(&mut self) -> ControlFlow<()> {
@@ -104,16 +104,16 @@ impl Page {
             self.text.push('}');
         }
         if self.text.len() > self.max_bytes {
-            return self.overflow();
+            return self.overflow(Cut::Bytes);
         }
         self.rows += 1;
         ControlFlow::Continue(())
     }
 
     /// Takes back the row that was begun, because it does not fit.
-    pub fn overflow(&mut self) -> ControlFlow<()> {
+    pub fn overflow(&mut self, cut: Cut) -> ControlFlow<()> {
         self.text.truncate(self.row_start);
-        self.cut = Some(Cut::Bytes);
+        self.cut = Some(cut);
         ControlFlow::Break(())
     }
 

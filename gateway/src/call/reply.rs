@@ -185,7 +185,9 @@ impl<'a> Call<'a> {
                 out.push('{');
                 for (name, value) in members {
                     push_string(&mut out, name);
-                    let _ = write!(out, ":{value},");
+                    let value = value.to_string();
+                    digest.add(name, value.as_bytes());
+                    out.extend([":", &value, ","]);
                 }
             }
             Body::Failed(failure) => {
