@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::quantity::Duration;
 use crate::status::Status;
-use crate::tool::KeyRef;
+use crate::tool::{KeyRef, Source};
 
 /// The ConfigMap that the gateway's pods watch.
 pub const CONTRACT_CONFIG_MAP: &str = "rowveil-contract";
@@ -23,6 +23,32 @@ pub const REPLICAS_KEY: &str = "replicas";
 pub const SECRETS_FOLDER: &str = "/var/run/rowveil/secrets";
 /// In a pod, a ConfigMap's entry is the file `<name>/<key>` in this folder.
 pub const CONFIG_MAPS_FOLDER: &str = "/var/run/rowveil/configmaps";
+
+/// An object that the pods mount.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mount {
+    Secret(String),
+    ConfigMap(String),
+}
+
+impl Mount {
+    /// The chart's admission policy must check each Secret that this returns.
+    pub fn needed_by(source: &Source) -> impl Iterator<Item = Self> {
+        let ca = source.tls.as_ref().and_then(|tls| tls.ca.as_ref());
+        let entries = source.env.iter().map(|variable| &variable.secret_key_ref);
+        let entries = entries.chain(ca.and_then(|ca| ca.secret_key_ref.as_ref())).map(|entry| &entry.name);
+        let client_cert = source.tls.as_ref().and_then(|tls| tls.client_cert.as_ref()).map(|cert| &cert.secret_name);
+        let config_map = ca.and_then(|ca| ca.config_map_key_ref.as_ref()).map(|entry| entry.name.clone());
+        entries.chain(client_cert).cloned().map(Self::Secret).chain(config_map.map(Self::ConfigMap))
+    }
+
+    pub fn folder(&self) -> String {
+        match self {
+            Self::Secret(name) => format!("{SECRETS_FOLDER}/{name}"),
+            Self::ConfigMap(name) => format!("{CONFIG_MAPS_FOLDER}/{name}"),
+        }
+    }
+}
 
 /// How the namespace's gateway runs. A field that is set replaces the chart's default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, CustomResource, JsonSchema)]

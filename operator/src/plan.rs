@@ -7,9 +7,8 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::LocalObjectReference;
 use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
 use rowveil_crds::compile::{Reason, ResourceKind};
-use rowveil_crds::settings::GatewaySettingsSpec;
+use rowveil_crds::settings::{GatewaySettingsSpec, Mount};
 use rowveil_crds::status::Problem;
-use rowveil_crds::tool::Source;
 use rowveil_crds::{Compiled, Contract, DatabaseTool, DisclosurePolicy, compile};
 use serde::Deserialize;
 
@@ -43,8 +42,7 @@ pub struct Plan {
     /// The policy that each tool names.
     pub policy_refs: BTreeMap<String, String>,
     /// Withdrawn tools count too, so that a policy's coming and going restarts no pod.
-    pub secrets: BTreeSet<String>,
-    pub config_maps: BTreeSet<String>,
+    pub mounts: BTreeSet<Mount>,
 }
 
 impl Plan {
@@ -96,13 +94,13 @@ impl Plan {
 
         let settings: GatewaySettingsSpec = settings.map(|(_, spec)| spec).unwrap_or_default();
         let settings = settings.or(defaults.settings.clone());
-        let (secrets, config_maps) = Default::default();
-        let mut plan = Self { contract, settings, faults, policy_versions, policy_refs, secrets, config_maps };
+        let mounts = tools.iter().flat_map(|tool| Mount::needed_by(&tool.spec.source)).collect();
+        let mut plan = Self { contract, settings, faults, policy_versions, policy_refs, mounts };
         plan.fit_contract();
-        plan.secrets.insert(plan.keys_secret().to_owned());
-        plan.secrets.extend(plan.settings.tls.iter().map(|tls| tls.secret_name.clone()));
-        plan.secrets.extend(plan.settings.audit.iter().map(|audit| audit.url_secret_key_ref.name.clone()));
-        tools.iter().for_each(|tool| plan.mount(&tool.spec.source));
+        plan.mounts.insert(Mount::Secret(plan.keys_secret().to_owned()));
+        plan.mounts.extend(plan.settings.tls.iter().map(|tls| Mount::Secret(tls.secret_name.clone())));
+        plan.mounts
+            .extend(plan.settings.audit.iter().map(|audit| Mount::Secret(audit.url_secret_key_ref.name.clone())));
         plan
     }
 
@@ -116,16 +114,6 @@ impl Plan {
             Some(url) => format!("{}/mcp", url.0.trim_end_matches('/').trim_end_matches("/mcp")),
             None => format!("{scheme}://{NAME}.{}.svc:{MCP_PORT}/mcp", self.contract.namespace),
         }
-    }
-
-    /// The chart's admission policy must check each Secret that is mounted here.
-    fn mount(&mut self, source: &Source) {
-        self.secrets.extend(source.env.iter().map(|variable| variable.secret_key_ref.name.clone()));
-        let Some(tls) = &source.tls else { return };
-        self.secrets.extend(tls.client_cert.iter().map(|cert| cert.secret_name.clone()));
-        let Some(ca) = &tls.ca else { return };
-        self.secrets.extend(ca.secret_key_ref.iter().map(|entry| entry.name.clone()));
-        self.config_maps.extend(ca.config_map_key_ref.iter().map(|entry| entry.name.clone()));
     }
 
     /// Withdraws the largest tools until the Contract fits. Failing to write it would leave the old one in force.

@@ -57,15 +57,18 @@ impl Operator {
 
     /// Serves `namespaces`, or all if there is none. Dropping the future stops all work at once.
     pub async fn run(&self, namespaces: &[String]) {
-        let scopes: Vec<_> = match namespaces {
-            [] => vec![None],
-            _ => namespaces.iter().map(|namespace| Some(namespace.as_str())).collect(),
-        };
-        let (sender, mut changes) = mpsc::unbounded_channel();
-        let mut watches = FuturesUnordered::new();
-        for (scope, kind) in scopes.iter().flat_map(|scope| Kind::watched().map(|kind| (*scope, kind))) {
-            watches.push(self.cache.follow(&self.client, kind, scope, &self.metrics, sender.clone()));
+        match namespaces {
+            [] => self.serve(None).await,
+            // Each by itself, so that one that has been deleted holds up no other.
+            _ => drop(futures::future::join_all(namespaces.iter().map(|namespace| self.serve(Some(namespace)))).await),
         }
+    }
+
+    async fn serve(&self, scope: Option<&str>) {
+        let (sender, mut changes) = mpsc::unbounded_channel();
+        let mut watches: FuturesUnordered<_> = Kind::watched()
+            .map(|kind| self.cache.follow(&self.client, kind, scope, &self.metrics, sender.clone()))
+            .collect();
         // Acting on half a picture would withdraw tools whose policies have not been listed yet.
         let mut unlisted = watches.len();
         let mut wakers: HashMap<String, Arc<Notify>> = HashMap::new();
@@ -160,7 +163,9 @@ impl<'a> Task<'a> {
                 .is_err_and(|problem| [PROGRESSING, UNREACHABLE, "ApplyFailed"].contains(&&*problem.reason))
             {
                 settled = false;
-                if unsettled_for < GRACE && resource.ready().is_some_and(|ready| ready.status == "True" && ready.reason != UNUSED) {
+                if unsettled_for < GRACE
+                    && resource.ready().is_some_and(|ready| ready.status == "True" && ready.reason != UNUSED)
+                {
                     continue;
                 }
             }

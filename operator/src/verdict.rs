@@ -51,6 +51,7 @@ impl Findings<'_> {
             return Err(problem.clone());
         }
         if states.contains(&None) {
+            self.rolled_out()?;
             return Err(Problem::new(PROGRESSING, "the gateway is loading this generation and checking the database"));
         }
         Ok((

@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use rowveil_crds::settings::{CONFIG_MAPS_FOLDER, SECRETS_FOLDER};
+use rowveil_crds::settings::{Mount, SECRETS_FOLDER};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -189,18 +189,14 @@ fn environment(plan: &Plan) -> Vec<Value> {
 
 /// Every mount is optional, so that one tool's missing Secret blocks no pod.
 fn volumes(plan: &Plan) -> (Vec<Value>, Vec<Value>) {
-    let secrets = plan
-        .secrets
-        .iter()
-        .map(|name| (format!("{SECRETS_FOLDER}/{name}"), "secret", json!({"secretName": name, "optional": true})));
-    let config_maps = plan
-        .config_maps
-        .iter()
-        .map(|name| (format!("{CONFIG_MAPS_FOLDER}/{name}"), "configMap", json!({"name": name, "optional": true})));
-    let volume = |(path, kind, source): (String, &str, Value)| {
+    let volume = |mount: &Mount| {
+        let (kind, source) = match mount {
+            Mount::Secret(name) => ("secret", json!({"secretName": name, "optional": true})),
+            Mount::ConfigMap(name) => ("configMap", json!({"name": name, "optional": true})),
+        };
         // An object's name may be too long for a volume's, or hold a dot.
-        let name = format!("{}-{:.12}", kind.to_lowercase(), hex::encode(Sha256::digest(&path)));
-        (json!({"name": name, kind: source}), json!({"name": name, "mountPath": path, "readOnly": true}))
+        let name = format!("{}-{:.12}", kind.to_lowercase(), hex::encode(Sha256::digest(mount.folder())));
+        (json!({"name": name, kind: source}), json!({"name": name, "mountPath": mount.folder(), "readOnly": true}))
     };
-    secrets.chain(config_maps).map(volume).unzip()
+    plan.mounts.iter().map(volume).unzip()
 }

@@ -59,6 +59,11 @@ def test_no_call_fails_under_steady_load(shop: Namespace, database: Database) ->
         settle(shop)
         assert Agent.of(shop).answers("second")
 
+        # Kustomize's generator gives a Secret a new name at each change.
+        shop.apply(secret("shop-db-2", url=database.url), tool(secret="shop-db-2"))
+        shop.wait("databasetool/shop", "Serving")
+        settle(shop)
+
         Namespace(OPERATOR_NAMESPACE).kubectl("delete", "pods", "--all")
         shop.apply(policy(version="7"))
         shop.wait("disclosurepolicy/shop", "Enforced")
@@ -124,6 +129,13 @@ def test_settings_give_tls_a_public_url_and_an_audit_table(
     assert database.sql(f"SELECT count(*) FROM rowveil_audit a WHERE a::text LIKE '%{operation}%'") == "1"
     agent.headers["Host"] = "elsewhere.example.com"
     assert agent.post("SELECT 1")[0] == 403
+
+    agent.headers["Host"] = "data.example.com"
+    database.sql("ALTER TABLE rowveil_audit ADD CONSTRAINT closed CHECK (false) NOT VALID")
+    assert "error" in agent.execute("SELECT 1")
+    namespace.wait("databasetool/shop", "AuditFailed")
+    database.sql("ALTER TABLE rowveil_audit DROP CONSTRAINT closed")
+    namespace.wait("databasetool/shop", "Serving")
 
 
 def test_gateways_serve_through_an_api_server_outage(shop: Namespace) -> None:

@@ -110,4 +110,10 @@ def test_the_chart_limits_namespaces_and_secret_names(new_namespace: Callable[..
         with pytest.raises(Refused, match='the Secret "shop-db-admin" may not be used here'):
             first.apply(manifest)
     first.apply(settings(replicas=0, tls={"secretName": "certificate"}))
+
+    # The operator loses its rights in a listed namespace when that is deleted, and goes on with the others.
+    second.kubectl("delete", "rolebinding", f"rowveil-operator-{OPERATOR_NAMESPACE}")
+    Namespace(OPERATOR_NAMESPACE).kubectl("delete", "pods", "--all")
+    first.apply(policy("later"))
+    first.wait("disclosurepolicy/later", "Unused")
     other.kubectl("delete", "databasetool/shop")

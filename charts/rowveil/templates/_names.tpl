@@ -1,5 +1,6 @@
 {{- define "rowveil.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+{{ .Values.image.repository }}:{{ if kindIs "float64" $tag }}{{ int64 $tag }}{{ else }}{{ $tag }}{{ end }}
 {{- end }}
 
 {{/* For objects outside the release's namespace, so that several releases can share a cluster. */}}

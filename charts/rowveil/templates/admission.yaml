@@ -82,13 +82,14 @@ spec:
         resources: [configmaps]
         resourceNames: [rowveil-contract]
   matchConditions:
-    - name: not-the-operator
-      expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:rowveil-operator'
     - name: data-changed
       expression: >-
         oldObject == null || object.?data != oldObject.?data || object.?immutable != oldObject.?immutable
   validations:
-    # A Contract decides where the mounted credentials go.
-    - expression: authorizer.group('').resource('secrets').namespace(request.namespace).check('get').allowed()
+    # A Contract decides where the mounted credentials go. An operator is known by its right to write status.
+    - expression: >-
+        authorizer.group('rowveil.dev').resource('databasetools').subresource('status')
+        .namespace(request.namespace).check('patch').allowed()
+        || authorizer.group('').resource('secrets').namespace(request.namespace).check('get').allowed()
       message: the operator writes this ConfigMap; edit the DatabaseTool or the DisclosurePolicy
       reason: Forbidden
