@@ -57,7 +57,7 @@ impl Inquirer {
     }
 
     pub async fn ask(&self, pods: &[Arc<GatewayPod>]) -> Vec<Answer> {
-        let answers = pods.iter().cloned().map(|pod| async { Answer { report: self.report(&pod).await, pod } });
+        let answers = pods.iter().map(async |pod| Answer { report: self.report(pod).await, pod: pod.clone() });
         futures::future::join_all(answers).await
     }
 
