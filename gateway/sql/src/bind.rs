@@ -191,8 +191,15 @@ impl<'a> Binder<'a> {
                 Some(Argument::Null) | None => Cow::default(),
             },
         };
-        if scalars.len() > 1 && !slot.takes_list {
-            return Ok(Vec::new());
+        match (&slot.input, &slot.written_to, scalars.len()) {
+            (Input::Attribute(name), Some(_), 0 | 2..) => {
+                return Err(Refusal::not_permitted(format!("Your identity does not give one value for {name}.")));
+            }
+            (Input::Parameter(name), _, 2..) if !slot.takes_list => {
+                return Err(Refusal::invalid(format!("The operation uses {name} where only one value can stand.")));
+            }
+            (_, _, 2..) if !slot.takes_list => return Ok(Vec::new()),
+            _ => {}
         }
         let dialect = self.engine.dialect();
         let mut filled = Vec::with_capacity(scalars.len());

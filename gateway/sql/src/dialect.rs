@@ -76,7 +76,10 @@ pub(crate) struct Traits {
     pub(crate) always_recursive: bool,
     /// Whether a double-quoted word that names no column is text.
     pub(crate) has_quoted_word_text: bool,
+    /// Whether a conflict of collations is found only when a row is compared.
+    pub(crate) collations_conflict_late: bool,
     pub(crate) aliases: AliasReach,
+    pub(crate) returning: Returning,
     /// Infix and prefix operators, as they are printed.
     pub(crate) operators: &'static [&'static str],
     /// Those of `operators` that never raise an error.
@@ -94,6 +97,15 @@ pub(crate) enum AliasReach {
     /// In `GROUP BY`, `HAVING` and `ORDER BY`. In `HAVING`, outside an aggregate, it wins over an ungrouped column.
     AfterWhere,
     Everywhere,
+}
+
+/// How a write's `RETURNING` names the table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Returning {
+    ByAlias,
+    ByName,
+    /// By name, but only in MariaDB's `INSERT`, and with no subquery in `FROM`.
+    Hardly,
 }
 
 /// A type that a value may be cast to.
@@ -168,6 +180,10 @@ pub(crate) trait Dialect: Sync {
         false
     }
 
+    /// `value` as it would be once stored in `column`.
+    fn as_stored(&self, value: &Sql, _column: &Column) -> Sql {
+        value.clone()
+    }
     fn as_text(&self, value: &Sql) -> Sql;
     /// The canonical text of a column's value: equal numbers give the same text, whatever their width.
     fn canonical_text(&self, value: &Sql, column: &Column) -> Sql;

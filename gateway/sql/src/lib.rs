@@ -18,6 +18,7 @@ mod print;
 mod refusal;
 mod resolve;
 mod schema;
+mod write;
 
 pub use bind::{Argument, Attributes, Bindings, Prepared, Scalar, Statement, Tokens};
 pub use catalog::{Catalog, Join, Problem, Table, Treatment, VisibleColumn};
@@ -29,3 +30,4 @@ pub use schema::{
     Column, ForeignKey, Function, FunctionClass, Index, Kind, Relation, RelationKind, Schema, SchemaQueries,
     SchemaReader,
 };
+pub use write::{Check, GovernedWrite, Violation, Write};

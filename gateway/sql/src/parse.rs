@@ -5,7 +5,7 @@ mod rewrite;
 
 use std::ops::Range;
 
-use sqlparser::ast::{Expr, Query};
+use sqlparser::ast::{Expr, Query, Statement};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace};
@@ -157,6 +157,10 @@ impl<'a> Lexed<'a> {
         self.with(|parser| parser.parse_expr(), then)
     }
 
+    pub(crate) fn with_statement<T>(self, then: impl FnOnce(&Statement, &Source<'_>) -> Result<T>) -> Result<T> {
+        self.with(|parser| parser.parse_statement(), then)
+    }
+
     /// Lends the tree rather than returning it, since even dropping a long chain needs the larger stack.
     fn with<Tree, T>(
         self,
@@ -268,6 +272,11 @@ impl<'a> Source<'a> {
         }
         items.push(item);
         items.into_iter().map(|item| item.and_then(|item| self.text.get(item)).unwrap_or_default()).collect()
+    }
+
+    /// Where the last token spelled `word` starts.
+    pub(crate) fn last(&self, word: &str) -> Option<Location> {
+        self.marks.iter().rev().map(|mark| mark.start).find(|start| self.written(*start).eq_ignore_ascii_case(word))
     }
 
     fn after(&self, start: Location) -> &[Mark] {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 pub(crate) use scan::{ColumnRef, Link, Scan, table_name};
 
+use crate::catalog::Table;
 use crate::dialect::Dialect;
 use crate::parse::Literal;
 use crate::refusal::{Refusal, Result};
@@ -152,8 +153,8 @@ impl TemplateBuilder {
 
 pub(crate) enum Hole {
     Scan(usize),
-    /// The row filter of a scan's table.
-    Filter(usize),
+    /// The table's row filter, on the alias `t0`.
+    Filter(Arc<Table>),
     Slot(Slot),
     Piece(Piece),
 }
@@ -163,7 +164,6 @@ pub(crate) struct Draft {
     dialect: &'static dyn Dialect,
     pub(crate) scans: Vec<Scan>,
     holes: Vec<Hole>,
-    salt: Option<Sql>,
     /// Whether the engine might evaluate something that can raise an error before it has applied every row filter.
     pub(crate) raises_early: bool,
     pub(crate) names_the_time: bool,
@@ -171,7 +171,13 @@ pub(crate) struct Draft {
 
 impl Draft {
     pub(crate) fn new(dialect: &'static dyn Dialect) -> Self {
-        Self { dialect, scans: Vec::new(), holes: Vec::new(), salt: None, raises_early: false, names_the_time: false }
+        Self {
+            dialect,
+            scans: Vec::new(),
+            holes: vec![Hole::Slot(Slot::new(Input::Salt))],
+            raises_early: false,
+            names_the_time: false,
+        }
     }
 
     pub(crate) fn hole(&mut self, hole: Hole) -> Sql {
@@ -179,9 +185,8 @@ impl Draft {
         Sql::hole(self.holes.len() - 1)
     }
 
-    pub(crate) fn salt(&mut self) -> Sql {
-        let salt = self.salt.take().unwrap_or_else(|| self.hole(Hole::Slot(Slot::new(Input::Salt))));
-        self.salt.insert(salt).clone()
+    pub(crate) fn salt() -> Sql {
+        Sql::hole(0)
     }
 
     pub(crate) fn finish(&mut self, sql: &Sql) -> Result<Template> {
@@ -199,8 +204,7 @@ impl Draft {
                 Segment::Hole(number) => match self.holes.get(number) {
                     Some(Hole::Slot(slot)) => builder.slot(slot),
                     Some(Hole::Piece(piece)) => builder.template.pieces.push(piece.clone()),
-                    Some(Hole::Filter(scan)) => match self.scans.get(*scan).and_then(|scan| scan.table.filter.as_ref())
-                    {
+                    Some(Hole::Filter(table)) => match &table.filter {
                         Some(filter) => builder.template(&filter.template),
                         None => return Err(lost()),
                     },

@@ -22,6 +22,7 @@ mod table_function;
 mod value;
 mod window;
 mod with;
+mod write;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -68,6 +69,8 @@ pub(crate) struct Resolver<'a> {
     used: BTreeSet<SourceId>,
     predicates: BTreeSet<SourceId>,
     ungrouped: Option<String>,
+    /// How many times a parameter that the caller chooses has been used.
+    parameter_uses: usize,
 
     /// Whether the next expression only has to be true for its row to stay, so that NULL and false are alike.
     is_positive: bool,
@@ -100,6 +103,7 @@ impl<'a> Resolver<'a> {
             used: BTreeSet::new(),
             predicates: BTreeSet::new(),
             ungrouped: None,
+            parameter_uses: 0,
             is_positive: false,
             text_matters: 0,
             names: 0,

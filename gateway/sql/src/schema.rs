@@ -43,6 +43,8 @@ pub struct Relation {
     /// For a partition, the schema and name of the table at the top of its tree.
     pub partition_of: Option<(String, String)>,
     pub triggers: Vec<String>,
+    /// False where a rollback would not undo a write, as in MySQL's MyISAM tables.
+    pub is_transactional: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +71,8 @@ pub struct Column {
     /// Whether the database fills it when an insert does not.
     pub has_default: bool,
     pub comment: Option<String>,
+    /// Whether the database gives each new row a value that no other has.
+    pub(crate) auto_increments: bool,
     /// Left out of `*`, as MySQL's `INVISIBLE` columns are.
     pub(crate) invisible: bool,
     /// Whether every value is short, so that a row's size needs no check.
@@ -77,7 +81,7 @@ pub struct Column {
     pub(crate) base_type: String,
     /// The schema and name of a type that is not built in.
     pub(crate) user_type: Option<(String, String)>,
-    /// Set when it is not the database's default.
+    /// May be absent when it is the default.
     pub(crate) collation: Option<String>,
     /// The fields of a composite type.
     pub(crate) fields: Option<Arc<[String]>>,
@@ -109,6 +113,8 @@ pub struct Index {
     pub columns: Vec<usize>,
     /// Whether no two rows agree on all of `columns`.
     pub unique: bool,
+    /// Whether it is unique in any way, also over expressions.
+    pub(crate) may_collide: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

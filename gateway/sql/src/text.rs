@@ -69,6 +69,11 @@ impl Sql {
         (valid && whole.len() + fraction.len() > 0 && !exponent.is_empty()).then(|| Self(text.to_owned()))
     }
 
+    /// Text that the engine itself printed as SQL, such as a type's name.
+    pub(crate) fn from_catalog(text: &str) -> Self {
+        Self(text.replace(HOLE, ""))
+    }
+
     pub(crate) fn hex_digits(text: &str) -> Option<Self> {
         text.bytes().all(|byte| byte.is_ascii_hexdigit()).then(|| Self(text.to_owned()))
     }

@@ -8,6 +8,7 @@ use rowveil_crds::policy::{FunctionRule, Role, TableRule};
 
 use super::{Catalog, Filter, NamePattern, Problem, ShapeWeight, Table, columns, filter};
 use crate::parse::Lexed;
+use crate::refusal::{Refusal, RefusalClass, Result};
 use crate::schema::{Function, Relation, RelationKind, Schema, same_ignoring_case};
 
 /// For each role and connection.
@@ -141,7 +142,8 @@ impl<'a> Builder<'a> {
             return None;
         }
         let filter = self.filter(rule, relation, depth).map_err(|cause| {
-            if !rule.may_be_absent {
+            // A migration can bring a missing name, but cannot mend a malformed filter.
+            if !rule.may_be_absent || cause.class != RefusalClass::NotPermitted {
                 self.report(
                     &rule.name,
                     format!("{} is withdrawn, since its row filter does not resolve: {cause}", relation.name),
@@ -188,18 +190,17 @@ impl<'a> Builder<'a> {
         Some((best, is_exact))
     }
 
-    fn filter(
-        &mut self,
-        rule: &TableRule,
-        relation: &'a Arc<Relation>,
-        depth: usize,
-    ) -> Result<Option<Filter>, String> {
+    fn filter(&mut self, rule: &TableRule, relation: &'a Arc<Relation>, depth: usize) -> Result<Option<Filter>> {
         let rows = rule.rows.as_ref().map(|condition| filter::rows(self.schema, relation, condition)).transpose()?;
         let Some(through) = &rule.through else { return Ok(rows) };
         let parent = filter::parent(self.schema, relation, through)?;
         let parent = (depth < MAX_THROUGH_DEPTH).then(|| self.table(parent, depth + 1)).flatten();
-        let parent = parent
-            .ok_or_else(|| format!("The role does not see {}, or sees it only through this table.", through.table))?;
+        let parent = parent.ok_or_else(|| {
+            Refusal::not_permitted(format!(
+                "The role does not see {}, or sees it only through this table.",
+                through.table
+            ))
+        })?;
         let through = filter::through(self.schema, relation, &through.column, &parent)?;
         Ok(Some(match rows {
             Some(rows) => filter::both(rows, through),

@@ -7,29 +7,31 @@ use rowveil_crds::policy::Through;
 use super::{Filter, NamePattern, Table};
 use crate::parse::Lexed;
 use crate::print::TemplateBuilder;
+use crate::refusal::{Refusal, Result};
 use crate::resolve::Resolver;
 use crate::schema::{Relation, Schema};
 use crate::text::Sql;
 
 /// It is resolved and printed as a query is, so no name in it can be captured by the query around it.
-pub(super) fn rows(schema: &Schema, relation: &Arc<Relation>, condition: &str) -> Result<Filter, String> {
-    let lexed = Lexed::new(schema.dialect(), condition).map_err(|refusal| refusal.message)?;
-    let filter = lexed.with_expression(|expr, source| Resolver::for_filter(schema, source).filter(relation, expr));
-    filter.map_err(|refusal| refusal.message)
+pub(super) fn rows(schema: &Schema, relation: &Arc<Relation>, condition: &str) -> Result<Filter> {
+    let lexed = Lexed::new(schema.dialect(), condition)?;
+    lexed.with_expression(|expr, source| Resolver::for_filter(schema, source).filter(relation, expr))
 }
 
-pub(super) fn parent<'a>(schema: &'a Schema, child: &Relation, through: &Through) -> Result<&'a Arc<Relation>, String> {
+pub(super) fn parent<'a>(schema: &'a Schema, child: &Relation, through: &Through) -> Result<&'a Arc<Relation>> {
     let name = NamePattern::parse(&through.table);
     let found = name.and_then(|name| match &name.schema {
         Some(_) => schema.relation(name.schema.as_deref(), &name.name),
         None => schema.relation(Some(&child.schema), &name.name).or_else(|| schema.relation(None, &name.name)),
     });
-    found.ok_or_else(|| format!("There is no table {:?}.", through.table))
+    found.ok_or_else(|| Refusal::not_permitted(format!("There is no table {:?}.", through.table)))
 }
 
 /// The rows of `child` whose `column` refers to a visible row of `parent`.
-pub(super) fn through(schema: &Schema, child: &Relation, column: &str, parent: &Table) -> Result<Filter, String> {
-    let position = child.column(column).ok_or_else(|| format!("{} has no column {column:?}.", child.name))?;
+pub(super) fn through(schema: &Schema, child: &Relation, column: &str, parent: &Table) -> Result<Filter> {
+    let position = child
+        .column(column)
+        .ok_or_else(|| Refusal::not_permitted(format!("{} has no column {column:?}.", child.name)))?;
     let declared = child.foreign_keys.iter().find(|key| {
         let target = schema.relation(Some(&key.parent_schema), &key.parent);
         key.columns.contains(&position) && target.is_some_and(|target| Arc::ptr_eq(target, &parent.relation))
@@ -42,10 +44,10 @@ pub(super) fn through(schema: &Schema, child: &Relation, column: &str, parent: &
         (None, _) => (Vec::new(), Vec::new()),
     };
     if own.is_empty() || own.len() != theirs.len() {
-        return Err(format!(
+        return Err(Refusal::invalid(format!(
             "{column} has no foreign key to {0}, and {0} has no primary key of one column; use rows.",
             parent.name()
-        ));
+        )));
     }
     let dialect = schema.dialect();
     let kinds = own
@@ -56,13 +58,13 @@ pub(super) fn through(schema: &Schema, child: &Relation, column: &str, parent: &
     if let Some((own, theirs)) =
         kinds.clone().find(|(own, theirs)| declared.is_none() && own.kind.is_number() != theirs.kind.is_number())
     {
-        return Err(format!(
+        return Err(Refusal::invalid(format!(
             "{} is {}, but the key of {} is {}.",
             own.name,
             own.type_name,
             parent.name(),
             theirs.type_name
-        ));
+        )));
     }
     let (own_names, their_names): (Vec<_>, Vec<_>) = kinds
         .map(|(own, theirs)| (sql!("t0.{}", dialect.quote(&own.name)), sql!("t0.{}", dialect.quote(&theirs.name))))

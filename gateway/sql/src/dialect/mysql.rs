@@ -7,7 +7,7 @@ use sqlparser::ast::{Expr, Interval, UnaryOperator, Value};
 use sqlparser::dialect::{MySqlDialect, Precedence};
 use sqlparser::tokenizer::Token;
 
-use super::{AliasReach, CastTarget, Dialect, Traits, TypeName, keyword, round_down, without_parentheses};
+use super::{AliasReach, CastTarget, Dialect, Returning, Traits, TypeName, keyword, round_down, without_parentheses};
 use crate::functions::{self, Builtin, Builtins};
 use crate::parse::Syntax;
 use crate::refusal::Result;
@@ -35,6 +35,8 @@ static TRAITS: Traits = Traits {
     has_flat_joins: false,
     always_recursive: false,
     has_quoted_word_text: false,
+    collations_conflict_late: false,
+    returning: Returning::Hardly,
     aliases: AliasReach::AfterWhere,
     #[rustfmt::skip]
     operators: &[
@@ -248,6 +250,15 @@ impl Dialect for MySql {
     fn compares_totally(&self, left: Kind, right: Kind) -> bool {
         let plain = |kind| !matches!(kind, Kind::Json | Kind::Binary | Kind::Other);
         left == right && left != Kind::Other || plain(left) && plain(right)
+    }
+
+    fn as_stored(&self, value: &Sql, column: &Column) -> Sql {
+        match column.collation.as_deref().and_then(|collation| Some((collation.split_once('_')?.0, collation))) {
+            Some((charset, collation)) => {
+                sql!("CONVERT({} USING {}) COLLATE {}", value, self.quote(charset), self.quote(collation))
+            }
+            None => value.clone(),
+        }
     }
 
     fn as_text(&self, value: &Sql) -> Sql {

@@ -9,7 +9,7 @@ use sqlparser::ast::{Expr, Ident, Interval};
 use sqlparser::dialect::{Dialect as _, PostgreSqlDialect, Precedence};
 use sqlparser::tokenizer::Token;
 
-use super::{AliasReach, CastTarget, Dialect, Traits, TypeName, keyword, round_down, row_list};
+use super::{AliasReach, CastTarget, Dialect, Returning, Traits, TypeName, keyword, round_down, row_list};
 use crate::functions::{self, Builtin, Builtins};
 use crate::parse::Syntax;
 use crate::refusal::{Refusal, Result};
@@ -68,6 +68,8 @@ static TRAITS: Traits = Traits {
     has_flat_joins: false,
     always_recursive: false,
     has_quoted_word_text: false,
+    collations_conflict_late: true,
+    returning: Returning::ByAlias,
     aliases: AliasReach::Nowhere,
     #[rustfmt::skip]
     operators: &[
@@ -252,6 +254,10 @@ impl Dialect for Postgres {
 
     fn aggregates_early(&self, schema: &Schema) -> bool {
         schema.major_version() >= 19
+    }
+
+    fn as_stored(&self, value: &Sql, column: &Column) -> Sql {
+        sql!("CAST({} AS {})", value, Sql::from_catalog(&column.type_name))
     }
 
     fn as_text(&self, value: &Sql) -> Sql {

@@ -8,7 +8,7 @@ use sqlparser::dialect::{Precedence, SQLiteDialect};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::{AliasReach, CastTarget, Dialect, Traits, TypeName, round_down, row_list};
+use super::{AliasReach, CastTarget, Dialect, Returning, Traits, TypeName, round_down, row_list};
 use crate::functions::{self, Builtin, Builtins};
 use crate::parse::Syntax;
 use crate::refusal::{Refusal, Result};
@@ -27,6 +27,8 @@ static TRAITS: Traits = Traits {
     has_flat_joins: true,
     always_recursive: true,
     has_quoted_word_text: true,
+    collations_conflict_late: false,
+    returning: Returning::ByName,
     aliases: AliasReach::Everywhere,
     operators: &["+", "-", "*", "/", "%", "||", "&", "|", "<<", ">>", "~", "->", "->>", "LIKE", "GLOB", "NOT GLOB"],
     total_operators: &["+", "-", "*", "/", "%", "&", "|", "<<", ">>", "~"],

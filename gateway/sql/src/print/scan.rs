@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::{Draft, Hole};
 use crate::catalog::{Table, Treatment, VisibleColumn};
 use crate::dialect::Dialect;
-use crate::schema::{Relation, RelationKind};
+use crate::schema::{Column, Relation, RelationKind};
 use crate::text::Sql;
 
 /// How many joins a lookup by key is carried across.
@@ -36,6 +36,8 @@ pub(crate) struct Scan {
     pub(crate) table_number: usize,
     /// The `SELECT` whose `FROM` holds it.
     pub(crate) block: usize,
+    /// Set for the table that a write changes, which no subquery can stand in for: the name that its columns go by.
+    pub(crate) target: Option<Sql>,
     pub(crate) used: BTreeSet<usize>,
     pub(crate) is_whole_row: bool,
     /// Whether an outer join may put NULLs in its place.
@@ -59,6 +61,7 @@ impl Scan {
             table,
             table_number,
             block,
+            target: None,
             used: BTreeSet::new(),
             is_whole_row: false,
             is_nullable: false,
@@ -124,16 +127,27 @@ impl Draft {
 
     /// The column as the query sees it: for a tokenized one, its sealed form.
     pub(crate) fn column(&self, at: ColumnRef) -> Option<Sql> {
-        match self.scans.get(at.scan)?.table.column(at.position)?.treatment {
-            Treatment::Tokenize { .. } => Some(sql!("t{}.rv_sealed{}", at.scan, at.position)),
+        let scan = self.scans.get(at.scan)?;
+        let VisibleColumn { column, treatment } = scan.table.column(at.position)?;
+        match (treatment, &scan.target) {
+            (Treatment::Tokenize { .. }, None) => Some(sql!("t{}.rv_sealed{}", at.scan, at.position)),
+            (Treatment::Tokenize { .. }, Some(_)) => Some(self.sealed(&self.unsealed(at)?, column)),
             _ => self.unsealed(at),
         }
     }
 
     /// For a tokenized column, its stored value. The engine must never sort on that.
     pub(crate) fn unsealed(&self, at: ColumnRef) -> Option<Sql> {
-        let VisibleColumn { column, .. } = self.scans.get(at.scan)?.table.column(at.position)?;
-        Some(sql!("t{}.{}", at.scan, self.dialect.quote(&column.name)))
+        let scan = self.scans.get(at.scan)?;
+        let shown = scan.table.column(at.position)?;
+        Some(match &scan.target {
+            Some(table) => sql!("({})", self.treated(table, shown)),
+            None => sql!("t{}.{}", at.scan, self.dialect.quote(&shown.column.name)),
+        })
+    }
+
+    fn sealed(&self, stored: &Sql, column: &Column) -> Sql {
+        self.dialect.seal(&self.dialect.canonical_text(stored, column), &Self::salt(), column)
     }
 
     /// The scan as an item of `FROM`.
@@ -189,29 +203,24 @@ impl Draft {
     }
 
     /// Sort keys that say nothing of any protected value: the primary key, or else what the role sees of each row.
-    fn neutral_order(&mut self, number: usize) -> Option<Vec<Sql>> {
+    fn neutral_order(&self, number: usize) -> Option<Vec<Sql>> {
         let scan = self.scans.get(number)?;
-        let (table, key) = (scan.table.clone(), &scan.table.relation.primary_key);
-        if !key.is_empty() && !key.iter().any(|position| scan.is_protected(*position)) {
-            return key
-                .iter()
-                .map(|position| Some(stored(self.dialect, &table.relation.columns.get(*position)?.name)))
-                .collect();
+        let (base, Relation { primary_key, columns, .. }) = (Self::alias(0), &*scan.table.relation);
+        if !primary_key.is_empty() && !primary_key.iter().any(|position| scan.is_protected(*position)) {
+            let stored = |position: &usize| Some(sql!("t0.{}", self.dialect.quote(&columns.get(*position)?.name)));
+            return primary_key.iter().map(stored).collect();
         }
-        let is_key = |position: &&usize| key.contains(position) && scan.is_protected(**position);
-        let positions: Vec<_> = scan.used.iter().chain(key.iter().filter(is_key)).copied().collect();
-        let shown = positions.into_iter().filter_map(|position| table.column(position));
-        let texts: Vec<_> = shown
-            .filter(|shown| *shown.treatment != Treatment::Redact)
-            .map(|shown| (self.dialect.canonical_text(&self.treated(shown), shown.column), shown))
-            .collect();
-        // One hash decides nearly every pair, so a token comes first and a second key only breaks its ties.
-        let tokens_first = texts.iter().filter(|(_, shown)| matches!(shown.treatment, Treatment::Tokenize { .. }));
-        let salt = self.salt();
-        let mut keys: Vec<_> = tokens_first.map(|(text, shown)| self.dialect.seal(text, &salt, shown.column)).collect();
-        let others = texts.iter().filter(|(_, shown)| !matches!(shown.treatment, Treatment::Tokenize { .. }));
-        keys.extend(others.map(|(_, shown)| self.dialect.as_text(&self.treated(*shown))));
-        Some(keys)
+        let positions: BTreeSet<_> = scan.used.iter().chain(primary_key).copied().collect();
+        let (mut hashes, mut others) = (Vec::new(), Vec::new());
+        for shown in positions.into_iter().filter_map(|position| scan.table.column(position)) {
+            match shown.treatment {
+                Treatment::Tokenize { .. } => hashes.push(self.sealed(&self.treated(&base, shown), shown.column)),
+                Treatment::Redact => {}
+                _ => others.push(self.dialect.as_text(&self.treated(&base, shown))),
+            }
+        }
+        hashes.extend(others);
+        Some(hashes)
     }
 
     /// The visible rows and the used columns, in a form that the planner may merge into the query.
@@ -229,11 +238,9 @@ impl Draft {
         let mut columns = Vec::with_capacity(used.len());
         for position in used {
             let shown = table.column(position)?;
-            let value = self.treated(shown);
+            let value = self.treated(&Self::alias(0), shown);
             if let Treatment::Tokenize { .. } = shown.treatment {
-                let sealed =
-                    self.dialect.seal(&self.dialect.canonical_text(&value, shown.column), &self.salt(), shown.column);
-                columns.push(sql!("{} AS rv_sealed{}", sealed, position));
+                columns.push(sql!("{} AS rv_sealed{}", self.sealed(&value, shown.column), position));
             }
             columns.push(sql!("{} AS {}", value, self.dialect.quote(&shown.column.name)));
         }
@@ -241,24 +248,23 @@ impl Draft {
         if columns.is_empty() {
             columns.push(sql!("1 AS rv_row"));
         }
-        let filter =
-            if table.is_filtered() { sql!(" WHERE {}", self.hole(Hole::Filter(number))) } else { Sql::default() };
+        let filter = if table.is_filtered() {
+            sql!(" WHERE {}", self.hole(Hole::Filter(table.clone())))
+        } else {
+            Sql::default()
+        };
         Some(sql!("(SELECT {} FROM {} AS t0{}) AS t{}", Sql::join(columns, ", "), name, filter, number))
     }
 
-    /// The column of the table `t0`, less the detail that its treatment drops inside the database.
-    pub(crate) fn treated(&self, VisibleColumn { column, treatment }: VisibleColumn<'_>) -> Sql {
-        let value = stored(self.dialect, &column.name);
+    /// The stored column, less the detail that its treatment drops inside the database.
+    fn treated(&self, table: &Sql, VisibleColumn { column, treatment }: VisibleColumn<'_>) -> Sql {
+        let value = sql!("{}.{}", table, self.dialect.quote(&column.name));
         match treatment {
             Treatment::Allow | Treatment::Verbatim | Treatment::Tokenize { .. } => value,
             Treatment::Redact => self.dialect.readable(value),
             Treatment::Generalize(generalization) => self.dialect.generalize(&value, column, *generalization),
         }
     }
-}
-
-fn stored(dialect: &dyn Dialect, column: &str) -> Sql {
-    sql!("t0.{}", dialect.quote(column))
 }
 
 pub(crate) fn table_name(dialect: &dyn Dialect, relation: &Relation) -> Sql {

@@ -111,6 +111,9 @@ impl<'a> Resolver<'a> {
         let Function { name, uses_odbc_syntax, parameters, args, within_group, filter, null_treatment, over } =
             function;
         forbid(*uses_odbc_syntax || *parameters != FunctionArguments::None, "This form of function call")?;
+        if let Some(proposed) = self.proposed_value(function) {
+            return Ok(self.name(&proposed)?.0);
+        }
         let callee = self.callee(name)?;
         let FunctionArgumentList { duplicate_treatment, args, clauses } = match args {
             FunctionArguments::List(list) => list,

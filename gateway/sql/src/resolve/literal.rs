@@ -94,6 +94,7 @@ impl<'a> Resolver<'a> {
             }
             (_, None) => return Err(Refusal::invalid(format!("Write {} as :name.", excerpt(written)))),
         };
+        self.parameter_uses += usize::from(matches!(input, Input::Parameter(_)));
         let parsed = matches!(input, Input::Attribute(_)).then_some(kind);
         let hole = self.draft.hole(Hole::Slot(Slot { kind: parsed, ..Slot::new(input.clone()) }));
         // Until it is compared with a column, nothing else tells the engine its type.

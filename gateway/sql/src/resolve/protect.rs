@@ -10,7 +10,7 @@ use crate::bind::{Date, is_token};
 use crate::catalog::VisibleColumn;
 use crate::parse::Literal;
 use crate::plan::Nulls;
-use crate::print::{Hole, Input, Slot, Tokenized, lost};
+use crate::print::{Draft, Hole, Input, Slot, Tokenized, lost};
 use crate::refusal::{Refusal, Result, excerpt};
 use crate::schema::Kind;
 use crate::text::Sql;
@@ -118,11 +118,10 @@ impl Resolver<'_> {
     pub(super) fn seal_input(&mut self, input: &mut Value, tokenized: &Tokenized, model: &Value) -> Result<()> {
         let slot = self.token_slot(input, tokenized, Kind::Text)?;
         let text = self.dialect.as_text(&self.draft.hole(Hole::Slot(slot)));
-        let salt = self.draft.salt();
         let is_tokenized =
             |source: &&SourceId| self.source_column(**source).is_ok_and(|shown| !shown.treatment.is_plain());
         let column = self.source_column(*model.sources.iter().find(is_tokenized).ok_or_else(lost)?)?.column;
-        *input = Value::constant(self.dialect.seal(&text, &salt, column), Kind::Text).short_if(true);
+        *input = Value::constant(self.dialect.seal(&text, &Draft::salt(), column), Kind::Text).short_if(true);
         input.guard = Guard::Token(tokenized.clone());
         Ok(())
     }

@@ -272,7 +272,7 @@ impl<'a> Resolver<'a> {
             reach: Reach::Scan(at.scan),
             sources: vec![source],
             is_short: column.short,
-            is_collated: column.collation.is_some(),
+            is_collated: column.collation.is_some() && self.traits.collations_conflict_late,
             fields: column.fields.clone(),
             ..Value::constant(sql, column.kind)
         };

@@ -86,6 +86,7 @@ impl SchemaReader {
                     foreign_keys: Vec::new(),
                     partition_of: present(root).map(|root| (root_schema.into(), root)),
                     triggers: Vec::new(),
+                    is_transactional: kind != "untransacted",
                 });
             }
             ["function", schema, name, class, flags, columns] => self.schema.functions.push(Function {
@@ -110,7 +111,7 @@ impl SchemaReader {
         let Self { mut schema, mut relations, positions: _ } = self;
         relations.sort_by(|a, b| (&a.schema, &a.name).cmp(&(&b.schema, &b.name)));
         for (position, relation) in relations.iter_mut().enumerate() {
-            relation.indexes.retain(|index| !index.columns.is_empty());
+            relation.indexes.retain(|index| index.may_collide || !index.columns.is_empty());
             schema.by_name.entry(relation.name.to_lowercase()).or_default().push(position);
         }
         schema.functions.sort_by_cached_key(|function| function.name.to_ascii_lowercase());
@@ -135,6 +136,7 @@ fn add_detail(engine: Engine, relation: &mut Relation, tag: &str, detail: &[&str
                 generated: flags.contains('g'),
                 has_default: flags.contains('d'),
                 comment: present(comment),
+                auto_increments: flags.contains('a'),
                 invisible: flags.contains('i'),
                 short: kind.is_short() || length.parse().is_ok_and(|length: u64| length <= 4096),
                 base_type,
@@ -146,7 +148,12 @@ fn add_detail(engine: Engine, relation: &mut Relation, tag: &str, detail: &[&str
         ("index", &[name, kind, column]) => {
             let column = present(column).and_then(|column| relation.column(&column));
             if relation.indexes.last().is_none_or(|index| index.name != name) {
-                relation.indexes.push(Index { name: name.into(), columns: Vec::new(), unique: kind != "index" });
+                relation.indexes.push(Index {
+                    name: name.into(),
+                    columns: Vec::new(),
+                    unique: kind != "index",
+                    may_collide: kind != "index",
+                });
             }
             if let Some(index) = relation.indexes.last_mut() {
                 index.unique &= column.is_some();
@@ -179,7 +186,7 @@ fn add_detail(engine: Engine, relation: &mut Relation, tag: &str, detail: &[&str
 
 fn relation_kind(word: &str) -> RelationKind {
     match word {
-        "table" => RelationKind::Table,
+        "table" | "untransacted" => RelationKind::Table,
         "materialized" => RelationKind::MaterializedView,
         "foreign" => RelationKind::Foreign,
         "virtual" => RelationKind::Virtual,
