@@ -5,18 +5,14 @@ mod claims;
 mod issuer;
 mod oidc;
 
-use std::collections::BTreeMap;
-
 use rowveil_crds::policy::{Role, Subject};
+pub use rowveil_sql::Attributes;
 
 use self::claims::Claims;
 pub use self::{
     authenticator::{Authenticator, Rejection},
     issuer::{IssuerKeys, KeySource},
 };
-
-/// What row filters and `fromCaller` parameters know of a caller. Only a list claim gives several values.
-pub type Attributes = BTreeMap<String, Vec<String>>;
 
 /// A caller whose credential has been verified. It says nothing of rights: those come from the Contract.
 #[derive(Debug)]

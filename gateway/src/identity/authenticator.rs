@@ -39,6 +39,7 @@ struct Cluster {
 
 /// What one Contract's subjects name. The cache goes with it, so a withdrawn issuer or audience takes its tokens along.
 struct Trusted {
+    contract: Option<Arc<Contract>>,
     api_keys: HashMap<Fingerprint, Arc<Identity>>,
     providers: BTreeMap<String, Provider>,
     tokens: Cache<Fingerprint, Verified>,
@@ -59,7 +60,7 @@ struct Verified {
 
 impl Default for Trusted {
     fn default() -> Self {
-        Self { api_keys: HashMap::new(), providers: BTreeMap::new(), tokens: Cache::new(CACHED_TOKENS) }
+        Self { contract: None, api_keys: HashMap::new(), providers: BTreeMap::new(), tokens: Cache::new(CACHED_TOKENS) }
     }
 }
 
@@ -72,10 +73,13 @@ impl Authenticator {
         Self { cluster: Some(Cluster { audience: format!("rowveil:{namespace}"), issuer }), ..Self::default() }
     }
 
-    /// From now on, accepts the API keys and issuers that `contract` names, and no others.
-    pub fn trust(&self, contract: &Contract) {
-        let before = self.trusted.load();
-        let mut trusted = Trusted::default();
+    /// The index of `contract`, which the first request under it builds.
+    fn trusted(&self, contract: &Arc<Contract>) -> Arc<Trusted> {
+        let before = self.trusted.load_full();
+        if before.contract.as_ref().is_some_and(|indexed| Arc::ptr_eq(indexed, contract)) {
+            return before;
+        }
+        let mut trusted = Trusted { contract: Some(contract.clone()), ..Trusted::default() };
         let roles = contract.policies.values().flat_map(|policy| &policy.spec.roles);
         for subject in roles.flat_map(|role| &role.subjects) {
             let mut fingerprint = Fingerprint::default();
@@ -98,17 +102,20 @@ impl Authenticator {
                 provider.audiences.insert(oidc.audience.clone());
             }
         }
-        self.trusted.store(Arc::new(trusted));
+        let trusted = Arc::new(trusted);
+        self.trusted.store(trusted.clone());
+        trusted
     }
 
-    /// The OpenID Connect issuers that the current Contract names.
-    pub fn issuers(&self) -> Vec<String> {
-        self.trusted.load().providers.keys().cloned().collect()
+    /// The OpenID Connect issuers that `contract` names.
+    pub fn issuers(&self, contract: &Arc<Contract>) -> Vec<String> {
+        self.trusted(contract).providers.keys().cloned().collect()
     }
 
-    pub async fn authenticate(&self, bearer: &str) -> Result<Arc<Identity>, Rejection> {
+    /// Accepts the API keys and issuers that `contract` names, and no others.
+    pub async fn authenticate(&self, bearer: &str, contract: &Arc<Contract>) -> Result<Arc<Identity>, Rejection> {
         let fingerprint: Fingerprint = Sha256::digest(bearer).into();
-        let trusted = self.trusted.load_full();
+        let trusted = self.trusted(contract);
         if let Some(identity) = trusted.api_keys.get(&fingerprint) {
             return Ok(identity.clone());
         }
