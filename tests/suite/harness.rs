@@ -22,7 +22,7 @@ pub use self::{
     client::{Client, Reply},
     database::{Database, Engine, Rows},
     program::{Outcome, Program},
-    server::{Launch, Server},
+    server::Server,
 };
 
 /// The API key that [`policy`] admits.
