@@ -1,0 +1,137 @@
+//! The arithmetic that stands in for SQLite's own.
+
+use std::borrow::Cow;
+
+use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive, Zero};
+
+use super::numbers::{Decimal, Inexact, Numbers};
+
+/// A value as SQLite holds it.
+pub enum Value<'a> {
+    Null,
+    Integer(i64),
+    Real(f64),
+    Text(Cow<'a, str>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operation {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Absolute,
+    /// To a number of decimal places, or to none.
+    Round(RoundingMode),
+    ToDecimal,
+    ToInteger,
+    /// A decimal's digits as text. Any other value stays as it is.
+    Spell,
+    /// The same, but only for a decimal that a double would change.
+    SpellLong,
+}
+
+#[derive(Clone, Copy)]
+pub enum Aggregate {
+    Sum,
+    Total,
+    Average,
+}
+
+struct Operand {
+    decimal: Decimal,
+    /// Arithmetic on integers gives an integer, as in SQLite.
+    integer: bool,
+}
+
+impl Operand {
+    fn of(value: &Value<'_>, numbers: &Numbers) -> Result<Option<Self>, Inexact> {
+        Ok(Some(match value {
+            Value::Null => return Ok(None),
+            Value::Integer(whole) => Self { decimal: Decimal { value: whole.into(), exact: true }, integer: true },
+            Value::Real(handle) => Self { decimal: numbers.value(*handle)?, integer: false },
+            Value::Text(text) => Self { decimal: Decimal::parse(text)?, integer: text.parse::<i64>().is_ok() },
+        }))
+    }
+}
+
+/// How SQLite is to hold a decimal. A large whole number is best held as an integer, whatever its type.
+pub fn hold(decimal: Decimal, integer: bool, numbers: &mut Numbers) -> Result<Value<'static>, Inexact> {
+    let whole = decimal.value.to_i64().filter(|_| decimal.exact && decimal.value.is_integer());
+    match whole.filter(|whole| integer || whole.unsigned_abs() >= super::numbers::SPARSE) {
+        Some(whole) => numbers.note_integer(whole).map(|()| Value::Integer(whole)),
+        None => numbers.handle(decimal).map(Value::Real),
+    }
+}
+
+impl Operation {
+    /// `None` leaves the first argument as it is.
+    pub fn apply(self, arguments: &[Value<'_>], numbers: &mut Numbers) -> Result<Option<Value<'static>>, Inexact> {
+        if matches!(self, Self::Spell | Self::SpellLong) {
+            let [Value::Real(handle)] = arguments else { return Ok(None) };
+            let decimal = numbers.value(*handle)?;
+            let short = self == Self::SpellLong && decimal.value.digits() <= 15;
+            return if short { Ok(None) } else { Ok(Some(Value::Text(decimal.spelled()?.into()))) };
+        }
+        let operands: Result<Option<Vec<_>>, _> = arguments.iter().map(|value| Operand::of(value, numbers)).collect();
+        let Some(operands) = operands? else { return Ok(Some(Value::Null)) };
+        let zero = BigDecimal::zero();
+        let [x, y] = [0, 1].map(|index| operands.get(index).map_or(&zero, |operand| &operand.decimal.value));
+        let exact = operands.iter().all(|operand| operand.decimal.exact);
+        let integer = operands.iter().all(|operand| operand.integer);
+        let of = |value| Decimal { value, exact };
+        let rounded = |places, mode| Decimal { value: x.with_scale_round(places, mode), exact: true };
+        let (decimal, integer) = match self {
+            Self::Add => (of(x + y), integer),
+            Self::Subtract => (of(x - y), integer),
+            Self::Multiply => (of(x * y), integer),
+            Self::Divide | Self::Remainder if y.is_zero() => return Err(Inexact::DivisionByZero),
+            Self::Divide if integer => (of((x - x % y) / y), true),
+            Self::Divide => (quotient(x, y, exact), false),
+            Self::Remainder => (of(x % y), integer),
+            Self::Absolute => (of(x.abs()), integer),
+            Self::Round(mode) => (rounded(y.to_i64().unwrap_or_default().clamp(-50, 50), mode), false),
+            Self::ToInteger => (rounded(0, RoundingMode::Down), true),
+            Self::ToDecimal | Self::Spell | Self::SpellLong => (of(x.clone()), false),
+        };
+        hold(decimal, integer, numbers).map(Some)
+    }
+}
+
+/// A quotient that does not end is kept to 100 digits.
+fn quotient(x: &BigDecimal, y: &BigDecimal, exact: bool) -> Decimal {
+    let value = x / y;
+    Decimal { exact: exact && &value * y == *x, value }
+}
+
+/// The state of an aggregate. A window takes values out again.
+#[derive(Default)]
+pub struct Running {
+    total: BigDecimal,
+    count: i64,
+    decimals: i64,
+    inexact: i64,
+}
+
+impl Running {
+    /// `sign` is 1 to add the value and -1 to take it out.
+    pub fn change(&mut self, value: &Value<'_>, sign: i64, numbers: &Numbers) -> Result<(), Inexact> {
+        let Some(Operand { decimal, integer }) = Operand::of(value, numbers)? else { return Ok(()) };
+        self.total += if sign < 0 { -decimal.value } else { decimal.value };
+        self.count += sign;
+        self.decimals += sign * i64::from(!integer);
+        self.inexact += sign * i64::from(!decimal.exact);
+        Ok(())
+    }
+
+    pub fn result(&self, aggregate: Aggregate, numbers: &mut Numbers) -> Result<Value<'static>, Inexact> {
+        let total = Decimal { value: self.total.clone(), exact: self.inexact == 0 };
+        match aggregate {
+            Aggregate::Total => hold(total, false, numbers),
+            _ if self.count == 0 => Ok(Value::Null),
+            Aggregate::Sum => hold(total, self.decimals == 0, numbers),
+            Aggregate::Average => hold(quotient(&total.value, &self.count.into(), total.exact), false, numbers),
+        }
+    }
+}

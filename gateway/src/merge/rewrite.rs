@@ -1,0 +1,164 @@
+//! Turns the governed statement's operators, casts and decimal literals into calls of the exact functions.
+
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{
+    BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
+    Ident, InTarget, UnaryOperator, Value, visit_expressions_mut,
+};
+use sqlparser::dialect::SQLiteDialect;
+use sqlparser::parser::{Parser, ParserOptions};
+
+use super::numbers::{Inexact, SharedNumbers};
+use super::tables::Table;
+use crate::receipt::Failure;
+
+/// These would otherwise print a decimal's handle.
+const READS_TEXT: [&str; 16] = [
+    "concat",
+    "concat_ws",
+    "glob",
+    "group_concat",
+    "hex",
+    "instr",
+    "length",
+    "like",
+    "lower",
+    "ltrim",
+    "quote",
+    "replace",
+    "rtrim",
+    "string_agg",
+    "substr",
+    "upper",
+];
+
+pub fn exactly(governed: &str, tables: &[Table<'_>], numbers: &SharedNumbers) -> Result<String, Failure> {
+    // With escapes left as they are, names and literals print back byte for byte.
+    let options = ParserOptions::new().with_unescape(false);
+    let parser = Parser::new(&SQLiteDialect {}).with_options(options).with_recursion_limit(400);
+    let mut query = (parser.try_with_sql(governed).and_then(|mut parser| parser.parse_statements()).ok())
+        .and_then(|statements| <[_; 1]>::try_from(statements).ok())
+        .map(|[query]| query)
+        .ok_or_else(|| {
+            Failure::invalid("The merge is nested too deeply, or has syntax that a merge does not support.")
+        })?;
+    let flow = visit_expressions_mut(&mut query, |expr| match rewrite(expr, tables, numbers) {
+        Ok(()) => ControlFlow::Continue(()),
+        Err(refusal) => ControlFlow::Break(refusal),
+    });
+    flow.break_value().map_or_else(|| Ok(query.to_string()), |refusal| Err(refusal.into()))
+}
+
+/// Its operands have already been rewritten.
+fn rewrite(expr: &mut Expr, tables: &[Table<'_>], numbers: &SharedNumbers) -> Result<(), Inexact> {
+    match expr {
+        Expr::Value(literal) => {
+            if let Value::Number(digits, _) = &literal.value {
+                match digits.parse() {
+                    Ok(whole) => numbers.lock().note_integer(whole)?,
+                    Err(_) => *expr = call("exact_decimal", [Expr::value(Value::SingleQuotedString(digits.clone()))]),
+                }
+            }
+        }
+        Expr::BinaryOp { left, op, right } => match (function_for(op), op) {
+            (Some(name), _) => *expr = call(name, [take(left), take(right)]),
+            (None, BinaryOperator::StringConcat) => [left, right].into_iter().for_each(|side| wrap("exact_text", side)),
+            (None, BinaryOperator::Eq | BinaryOperator::NotEq) => {
+                read_as_boolean(left, right, tables);
+                read_as_boolean(right, left, tables);
+            }
+            (None, _) => {}
+        },
+        Expr::In { expr, target: InTarget::List(list), .. } => {
+            list.iter_mut().for_each(|item| read_as_boolean(expr, item, tables))
+        }
+        Expr::Like { expr, .. } | Expr::Substring { expr, .. } | Expr::Trim { expr, .. } => wrap("exact_text", expr),
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand } => {
+            *expr = call("exact_subtract", [number("0"), take(operand)]);
+        }
+        Expr::Cast { expr: operand, data_type, .. } => match data_type {
+            DataType::Text | DataType::Blob(_) => wrap("exact_text", operand),
+            DataType::Integer(_) => *expr = call("exact_integer", [take(operand)]),
+            _ => *expr = call("exact_decimal", [take(operand)]),
+        },
+        Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) => {
+            let name = name.to_string().to_lowercase();
+            for argument in &mut list.args {
+                let FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) = argument else { continue };
+                if READS_TEXT.contains(&name.as_str()) {
+                    wrap("exact_text", argument);
+                } else if name.starts_with("json") && !makes_json(argument) {
+                    wrap("exact_text_if_long", argument);
+                }
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn function_for(operator: &BinaryOperator) -> Option<&'static str> {
+    match operator {
+        BinaryOperator::Plus => Some("exact_add"),
+        BinaryOperator::Minus => Some("exact_subtract"),
+        BinaryOperator::Multiply => Some("exact_multiply"),
+        BinaryOperator::Divide => Some("exact_divide"),
+        BinaryOperator::Modulo => Some("mod"),
+        _ => None,
+    }
+}
+
+/// SQLite marks such a value as JSON, and a function around it would drop the mark.
+fn makes_json(expr: &Expr) -> bool {
+    match expr {
+        Expr::Nested(inner) => makes_json(inner),
+        Expr::Function(function) => function.name.to_string().to_lowercase().starts_with("json"),
+        _ => matches!(expr, Expr::BinaryOp { op: BinaryOperator::Arrow, .. } | Expr::Subquery(_)),
+    }
+}
+
+/// A boolean is shown as `t` or `f` but held as 1 or 0, and `active = 't'` must still match.
+fn read_as_boolean(column: &Expr, other: &mut Expr, tables: &[Table<'_>]) {
+    let name = match column {
+        Expr::Identifier(name) => Some(name),
+        Expr::CompoundIdentifier(parts) => parts.last(),
+        _ => None,
+    };
+    let (Some(name), Expr::Value(literal)) = (name, &*other) else { return };
+    let Value::SingleQuotedString(text) = &literal.value else { return };
+    let held = match text.to_lowercase().as_str() {
+        "t" | "true" => "1",
+        "f" | "false" => "0",
+        _ => return,
+    };
+    if tables.iter().any(|table| table.has_boolean(&name.value)) {
+        *other = number(held);
+    }
+}
+
+fn number(digits: &str) -> Expr {
+    Expr::value(Value::Number(digits.to_owned(), false))
+}
+
+fn take(expr: &mut Expr) -> Expr {
+    std::mem::replace(expr, Expr::value(Value::Null))
+}
+
+fn wrap(name: &str, expr: &mut Expr) {
+    *expr = call(name, [take(expr)]);
+}
+
+fn call<const N: usize>(name: &str, arguments: [Expr; N]) -> Expr {
+    let args = arguments.map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).into();
+    Expr::Function(Function {
+        name: Ident::new(name).into(),
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
