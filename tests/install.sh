@@ -66,7 +66,8 @@ eventually() {
 
 # Exports ROWVEIL_TEST_PYTHON, which has the official MCP client, pytest and the Python linters.
 python_environment() {
-  from_pypi python 'mcp==2.4.*' pytest ruff mypy pyyaml types-PyYAML && export ROWVEIL_TEST_PYTHON=$tools/python/bin/python
+  from_pypi python 'mcp==2.4.*' pytest ruff mypy pyyaml types-PyYAML 'psycopg[binary]' sqlglot faker &&
+    export ROWVEIL_TEST_PYTHON=$tools/python/bin/python
 }
 
 kubernetes_programs() { from_conda kubernetes kubelet kubernetes-{server,node,client}=1.34 kubernetes-helm etcd; }
