@@ -6,6 +6,7 @@ mod caller;
 mod disclose;
 mod evidence;
 mod item;
+mod merge;
 mod page;
 mod reply;
 mod tool;
@@ -59,7 +60,7 @@ pub struct Query {
     pub connection: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     #[default]

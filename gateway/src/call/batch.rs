@@ -8,10 +8,10 @@ use futures::future::join_all;
 use rowveil_sql::{Argument, Bindings, Catalog, Governed, Plan, Statement};
 use tokio::time::Instant;
 
+use super::merge;
 use super::{Attempts, Batch, Body, Call, Caller, Connection, Context, Discloser, Fitted, Format, Item, Origin, Reply};
 use crate::budget::Budget;
 use crate::engine::{Cause, Fault, Query, Row, Sink};
-use crate::envelope::Cut;
 use crate::receipt::{Class, Failure, excerpt};
 use crate::token::Tokenizer;
 
@@ -33,8 +33,11 @@ impl Caller {
             let connection = self.connection(query.connection.as_deref().or(batch.connection.as_deref()));
             let mut item = Item::new(&query.name, &query.sql, connection.map_err(|failure| self.charge(failure)));
             item.max_bytes = item.max_bytes.min(item.max_bytes.saturating_mul(MAX_FULL_RESULTS) / count);
-            item.max_rows = item.max_rows.min(batch.limit.unwrap_or(u64::MAX));
-            item.offset = batch.offset;
+            if batch.merge.is_some() {
+                (item.is_paged, item.kept) = (false, Some(Vec::new()));
+            } else {
+                (item.max_rows, item.offset) = (item.max_rows.min(batch.limit.unwrap_or(u64::MAX)), batch.offset);
+            }
             items.push(item);
         }
 
@@ -47,6 +50,10 @@ impl Caller {
             }
         }
         join_all(groups.into_iter().map(|(connection, items)| call.query(connection, items))).await;
+        if let Some(sql) = &batch.merge {
+            let merged = Box::pin(call.merge(sql, &batch, &mut items)).await;
+            items.push(merged);
+        }
         call.finish(Body::Items(items)).await
     }
 }
@@ -63,6 +70,9 @@ fn check(batch: &Batch) -> Result<(), Failure> {
     for name in batch.queries.iter().map(|query| query.name.as_str()) {
         if name.len() > MAX_NAME_BYTES {
             return Err(Failure::invalid(format!("A query's name is at most {MAX_NAME_BYTES} bytes long.")));
+        }
+        if batch.merge.is_some() && name == merge::NAME {
+            return Err(Failure::invalid(format!("The merge's result is named {name:?}. Rename that query.")));
         }
         if batch.queries.len() > 1 && !names.insert(name) {
             return Err(Failure::invalid(format!("Two queries are named {:?}. Rename one.", excerpt(name))));
@@ -231,10 +241,6 @@ impl Sink for Reading<'_, '_, '_> {
         let now = Instant::now();
         item.elapsed += now - std::mem::replace(&mut self.last_end, now);
         match discloser.finish(item, ended) {
-            // A page that can hold no row would get the caller nowhere.
-            Ok(data) if data.rows == 0 && matches!(data.cut, Some(Cut::Bytes | Cut::Cell)) => {
-                item.fail(&Fault::from(Cause::TooLarge).started());
-            }
             Ok(data) => item.outcome = Ok(Some(data)),
             Err(fault) => item.fail(&fault),
         }

@@ -10,6 +10,7 @@ use super::{Data, Format, Item};
 use crate::detector::{self, Classes};
 use crate::engine::{Cause, Cell, Fault, Kind, Row};
 use crate::envelope::Cut;
+use crate::merge::Rows;
 use crate::token::Tokenizer;
 
 /// The only way from a row to a page.
@@ -17,6 +18,7 @@ pub(crate) struct Discloser<'a> {
     plan: Arc<Plan>,
     values: Values<'a>,
     page: Page,
+    kept: Option<Rows>,
 }
 
 struct Values<'a> {
@@ -28,7 +30,8 @@ impl<'a> Discloser<'a> {
     pub fn new(plan: &Arc<Plan>, item: &Item<'_>, format: Format, tokens: &'a Tokenizer) -> Self {
         let names = plan.outputs.iter().map(|output| output.name.as_str());
         let page = Page::new(names, format, item.max_rows, item.max_bytes);
-        Self { plan: plan.clone(), values: Values { tokens, redacted: Classes::default() }, page }
+        let kept = item.kept.as_ref().map(|_| Rows::new());
+        Self { plan: plan.clone(), values: Values { tokens, redacted: Classes::default() }, page, kept }
     }
 
     /// `Break` once the page is full.
@@ -37,13 +40,20 @@ impl<'a> Discloser<'a> {
         if self.plan.flags_oversized_rows && row.cell(row.width().saturating_sub(1)).is_some() {
             return self.page.overflow(Cut::Cell);
         }
-        let mut at = 0;
+        let (mut at, mut copy) = (0, Vec::new());
         for output in &self.plan.outputs {
             let cell = self.values.disclose(&output.disclosure, row, at);
             self.page.cell(cell.as_ref().map(|cell| (cell.kind, &*cell.text)))?;
             at += output.disclosure.cells();
+            if self.kept.is_some() {
+                copy.push(cell.map(|cell| Cell { kind: cell.kind, text: cell.text.into_owned().into() }));
+            }
         }
-        self.page.end_row()
+        self.page.end_row()?;
+        if let Some(kept) = &mut self.kept {
+            kept.push(copy);
+        }
+        ControlFlow::Continue(())
     }
 
     /// The page, given how the query ended.
@@ -54,7 +64,11 @@ impl<'a> Discloser<'a> {
             }
             ended => ended?,
         }
-        item.redacted = self.values.redacted;
+        // A write has happened whether or not its rows can be shown.
+        if self.page.fits_no_row() && item.written.is_none() {
+            return Err(Fault::from(Cause::TooLarge).started());
+        }
+        (item.redacted, item.kept) = (self.values.redacted, self.kept);
         Ok(self.page.finish())
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use rowveil_sql::{Aggregation, Disclosure, Engine, Order, Output, Source, Treatment};
 
-use super::{Body, Call, Connection, Item, Origin};
+use super::{Body, Call, Connection, Item, Origin, merge};
 use crate::audit::{Diagnostic, Sealed};
 use crate::envelope::{self, ByQuery, Envelope, Text, id};
 use crate::receipt::Completion;
@@ -75,6 +75,28 @@ impl Call<'_> {
         }
         if let (Some(connection), Some(origin)) = (item.connection, &item.origin) {
             envelope.source.push(name, self.source(item, connection, origin));
+        }
+        if let Some(origin) = &item.merge_origin {
+            let source = envelope::Source {
+                engine: merge::NAME.into(),
+                database: merge::NAME.into(),
+                relations: plan.map(|plan| plan.relations.as_slice().into()).unwrap_or_default(),
+                schema_version: origin.schema_version.as_str().into(),
+                node: envelope::Node::Gateway,
+                observed_at: origin.observed_at,
+                merge_rule: Some(self.caller.gateway.keys.reference("merge", item.sql.as_bytes()).into()),
+                ..envelope::Source::default()
+            };
+            envelope.source.push(name, source);
+            let timeout_ms = envelope.scope.values().map(|scope| scope.limits.timeout_ms).min().unwrap_or_default();
+            let scope = envelope::Scope {
+                connection: merge::NAME.into(),
+                role: envelope.identity.role.clone().unwrap_or_default(),
+                filtered: [].into(),
+                limits: envelope::Limits { rows: item.max_rows, bytes: item.max_bytes, timeout_ms, cost: None },
+                offset: item.offset,
+            };
+            envelope.scope.push(name, scope);
         }
         if let Some(plan) = plan {
             let handling = envelope::Handling {

@@ -6,9 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rowveil_sql::{Catalog, Plan};
 
+use super::merge::MergeOrigin;
 use super::{Connection, Data};
 use crate::detector::Classes;
 use crate::engine::{Cause, Fault};
+use crate::merge::Rows;
 use crate::receipt::{Class, Failure};
 use crate::source::{Live, Node};
 
@@ -23,6 +25,8 @@ pub(crate) struct Item<'a> {
     pub max_rows: u64,
     pub max_bytes: u64,
     pub offset: u64,
+    /// Whether the call's `offset` applies to it.
+    pub is_paged: bool,
     pub attempts: u32,
     /// Why each attempt failed, in the driver's words. Only for the sealed part of the audit record.
     pub diagnostics: Vec<(u32, String)>,
@@ -30,6 +34,11 @@ pub(crate) struct Item<'a> {
     pub elapsed: Duration,
     pub redacted: Classes,
     pub written: Option<Written>,
+    /// The disclosed rows, if a merge will read them.
+    pub kept: Option<Rows>,
+    pub merge_origin: Option<MergeOrigin>,
+    /// It is a merge, and read a result that was cut.
+    pub partial_input: bool,
     /// A write has no data unless it returns rows.
     pub outcome: Result<Option<Data>, Failure>,
 }
@@ -61,12 +70,16 @@ impl<'a> Item<'a> {
             max_rows: limits.map_or(0, |limits| limits.rows.into()),
             max_bytes: limits.map_or(0, |limits| limits.bytes.0),
             offset: 0,
+            is_paged: true,
             attempts: 0,
             diagnostics: Vec::new(),
             timed_out: false,
             elapsed: Duration::ZERO,
             redacted: Classes::default(),
             written: None,
+            kept: None,
+            merge_origin: None,
+            partial_input: false,
             outcome: connection.map(|_| None),
         }
     }
@@ -85,7 +98,7 @@ impl<'a> Item<'a> {
                 let limit = String::from(connection.spec().limits.timeout);
                 failure.message = format!("The time limit of {limit} was reached. Filter or aggregate to read less.");
             }
-            (Cause::TooLarge, _) => {
+            (Cause::TooLarge, _) if self.is_paged => {
                 failure.message.push_str(&format!(" To skip it, use offset {}.", self.offset.saturating_add(1)));
             }
             _ => {}
@@ -108,9 +121,9 @@ impl<'a> Item<'a> {
         self.data().is_some_and(|data| data.cut.is_some())
     }
 
-    /// A write is not repeated for the rest of its rows, and a partial merge has no more to give.
+    /// A write is not repeated for the rest of its rows, and a merge's inputs are not paged.
     pub fn next_offset(&self) -> Option<u64> {
-        let data = self.data().filter(|data| data.has_next_page() && self.written.is_none())?;
+        let data = self.data().filter(|data| data.has_next_page() && self.is_paged)?;
         Some(self.offset.saturating_add(data.rows))
     }
 }

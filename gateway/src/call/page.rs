@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
 use super::Format;
 use crate::engine::Kind;
@@ -117,6 +118,11 @@ impl Page {
         ControlFlow::Break(())
     }
 
+    /// Such a page would get the caller nowhere.
+    pub fn fits_no_row(&self) -> bool {
+        self.rows == 0 && matches!(self.cut, Some(Cut::Bytes | Cut::Cell))
+    }
+
     pub fn finish(mut self) -> Data {
         if self.format == Format::Json {
             self.text.push(']');
@@ -126,6 +132,7 @@ impl Page {
 }
 
 /// A finished page.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Data {
     format: Format,
     keys: Vec<String>,

@@ -250,6 +250,9 @@ fn push_result(out: &mut String, item: &Item<'_>, digest: &mut DataDigest) {
         let stable = item.plan.as_ref().is_some_and(|plan| plan.order == Order::Deterministic);
         out.push_str(if stable { "\"," } else { " Pages are reliable only with ORDER BY on a unique key.\"," });
     }
+    if item.partial_input {
+        out.push_str("\"warning\":\"It read a truncated result, so rows and totals may be missing.\",");
+    }
     if let Some(written) = item.written {
         let _ = write!(out, "\"rows_affected\":{},\"completion\":\"committed\",", written.rows);
         out.push_str(if written.replayed { "\"replayed\":true," } else { "" });
