@@ -1,12 +1,14 @@
 //! Declared operations: fixed statements with typed parameters, run under the caller's policy.
 
 mod arguments;
+mod ledger;
+mod write;
 
 use std::collections::BTreeMap;
 
 use regex::Regex;
 use rowveil_crds::tool::{self, DatabaseToolSpec};
-use rowveil_sql::{Catalog, Governed, Schema};
+use rowveil_sql::{Catalog, Governed, GovernedWrite, Schema};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
@@ -29,6 +31,7 @@ pub struct Operation {
 /// An operation as one role may run it.
 pub(crate) enum Resolved {
     Read(Governed),
+    Write(GovernedWrite),
 }
 
 impl Operation {
@@ -63,8 +66,13 @@ impl Operation {
     }
 
     /// The error is for the operation's author: it may name what the role cannot see.
-    pub(crate) fn resolve(&self, catalog: &Catalog, _schema: &Schema) -> Result<Resolved, String> {
-        catalog.govern_operation(&self.declared).map(Resolved::Read).map_err(|refusal| refusal.message)
+    pub(crate) fn resolve(&self, catalog: &Catalog, schema: &Schema) -> Result<Resolved, String> {
+        self.ledger.as_deref().map_or(Ok(()), |table| ledger::check(table, schema))?;
+        let resolved = match self.declared.writes {
+            true => catalog.govern_write(&self.declared).map(Resolved::Write),
+            false => catalog.govern_operation(&self.declared).map(Resolved::Read),
+        };
+        resolved.map_err(|refusal| refusal.message)
     }
 }
 
@@ -113,5 +121,6 @@ async fn run<'a>(
             call.read(&access, vec![Allowed { item, plan: governed.plan().clone(), statement }]).await;
             Ok(())
         }
+        Resolved::Write(governed) => write::run(call, &access, (operation, governed), &arguments, item).await,
     }
 }

@@ -6,6 +6,8 @@ use rowveil_sql::{Refusal, RefusalClass};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::audit::Unrecorded;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
@@ -97,6 +99,12 @@ impl From<Refusal> for Failure {
             RefusalClass::TooLarge => Class::QueryExceededPolicy,
         };
         Self::new(class, message)
+    }
+}
+
+impl From<Unrecorded> for Failure {
+    fn from(_: Unrecorded) -> Self {
+        Self::new(Class::TemporarilyUnavailable, "The call could not be recorded in the audit trail.")
     }
 }
 

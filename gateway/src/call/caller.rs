@@ -118,7 +118,11 @@ impl Caller {
         let scope = connection.rules().and_then(|role| role.token_scope.as_deref()).unwrap_or(connection.role());
         let values = |name| connection.attributes.get(name).map_or(&[][..], Vec::as_slice);
         let attributes = catalog.filter_attributes().iter().map(|name| (name.as_str(), values(name)));
-        Tokenizer::new(&self.gateway.keys, &self.loaded.contract.namespace, scope, attributes)
+        Tokenizer::new(&self.gateway.keys, self.namespace(), scope, attributes)
+    }
+
+    pub(crate) fn namespace(&self) -> &str {
+        &self.loaded.contract.namespace
     }
 
     pub(crate) fn contract_digest(&self) -> &str {

@@ -99,13 +99,12 @@ impl<'a> Call<'a> {
     pub async fn finish(&self, body: Body<'_>) -> Reply {
         let mut envelope = self.envelope(&body);
         let text = self.text(&body, &mut envelope);
-        let recorded = self.caller.gateway.audit.call(&envelope, &self.sealed(&body)).await;
-        if let Ok(json) = recorded {
-            return self.send(&body, text, &envelope, json);
-        }
+        let failure = match self.caller.gateway.audit.call(&envelope, &self.sealed(&body)).await {
+            Ok(json) => return self.send(&body, text, &envelope, json),
+            Err(unrecorded) => Failure::from(unrecorded),
+        };
         // Nothing that was read may leave, but the caller must still learn what became of a write.
         let completion = body.items().iter().map(completion).max().unwrap_or(Completion::NotStarted);
-        let failure = Failure::new(Class::TemporarilyUnavailable, "The call could not be recorded in the audit trail.");
         let body = Body::Failed(failure.completion(completion));
         let mut envelope = self.envelope(&body);
         let text = self.text(&body, &mut envelope);

@@ -32,7 +32,7 @@ impl Lease<'_> {
         Ok(changed)
     }
 
-    pub async fn roll_back(mut self) {
+    pub async fn roll_back(&mut self) {
         // If this fails the connection is closed, which rolls back too.
         self.end("ROLLBACK").await.ok();
     }
