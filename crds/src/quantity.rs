@@ -95,12 +95,9 @@ impl JsonSchema for Bytes {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({
             "x-kubernetes-int-or-string": true,
-            "maxLength": 32,
-            "x-kubernetes-validations": [{
-                "rule": "type(self) == int ? self > 0 && self <= 2147483647 \
-                         : self.matches('^[1-9][0-9]{0,8}([.][0-9]{1,3})?(k|Ki|M|Mi|G|Gi)?$')",
-                "message": "write a size like 65536, 512Ki or 1Mi",
-            }],
+            "minimum": 1,
+            "maximum": i32::MAX,
+            "pattern": "^[1-9][0-9]{0,8}([.][0-9]{1,3})?(k|Ki|M|Mi|G|Gi)?$",
         })
     }
 }

@@ -13,7 +13,7 @@ use quick_cache::Weighter;
 use rowveil_crds::policy::Generalization;
 use sha2::{Digest, Sha256};
 
-pub(crate) use pattern::NamePattern;
+pub use pattern::NamePattern;
 
 use crate::dialect::Engine;
 use crate::govern::Shape;

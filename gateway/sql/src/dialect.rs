@@ -78,6 +78,8 @@ pub(crate) struct Traits {
     pub(crate) has_quoted_word_text: bool,
     /// Whether a conflict of collations is found only when a row is compared.
     pub(crate) collations_conflict_late: bool,
+    /// Other names for an `INTEGER PRIMARY KEY`.
+    pub(crate) row_id_names: &'static [&'static str],
     pub(crate) aliases: AliasReach,
     pub(crate) returning: Returning,
     /// Infix and prefix operators, as they are printed.

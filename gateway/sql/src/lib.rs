@@ -21,7 +21,7 @@ mod schema;
 mod write;
 
 pub use bind::{Argument, Attributes, Bindings, Prepared, Scalar, Statement, Tokens};
-pub use catalog::{Catalog, Join, Problem, Table, Treatment, VisibleColumn};
+pub use catalog::{Catalog, Join, NamePattern, Problem, Table, Treatment, VisibleColumn};
 pub use dialect::Engine;
 pub use govern::Governed;
 pub use plan::{Aggregation, Disclosure, Nulls, Order, Output, Plan, Source, TokenCell};

@@ -206,6 +206,12 @@ impl Relation {
     }
 }
 
+impl Function {
+    pub fn is_from_extension(&self) -> bool {
+        self.from_extension
+    }
+}
+
 impl Kind {
     pub(crate) fn is_exact_number(self) -> bool {
         matches!(self, Self::Integer | Self::Decimal)

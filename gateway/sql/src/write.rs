@@ -22,6 +22,8 @@ pub struct GovernedWrite {
     /// If true, the change gives a row for each row that it wrote, with one more cell after the outputs. Where that
     /// is not NULL, a default or a trigger put the row outside the filter: roll back with [`Violation::OutsideFilter`].
     pub flags_escaped_rows: bool,
+    /// The rows that it writes, where the engine's count would mislead: MySQL counts an upsert's update twice.
+    pub fixed_rows: Option<u64>,
     pub(crate) engine: Engine,
     pub(crate) checks: Vec<(Template, Violation)>,
     pub(crate) literals: Vec<Literal>,

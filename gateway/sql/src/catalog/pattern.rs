@@ -3,15 +3,15 @@
 use crate::schema::{Relation, Schema};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct NamePattern {
-    pub(crate) schema: Option<String>,
-    pub(crate) name: String,
+pub struct NamePattern {
+    pub schema: Option<String>,
+    pub name: String,
     /// Whether a `*` stands outside quotes.
-    pub(crate) is_pattern: bool,
+    pub is_pattern: bool,
 }
 
 impl NamePattern {
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let (mut parts, mut is_pattern, mut quote) = (vec![String::new()], false, None);
         let mut chars = text.trim().chars().peekable();
         while let Some(c) = chars.next() {
@@ -31,7 +31,7 @@ impl NamePattern {
     }
 
     /// Without a schema, a pattern covers those on the search path.
-    pub(crate) fn matches(&self, relation: &Relation, schema: &Schema) -> bool {
+    pub fn matches(&self, relation: &Relation, schema: &Schema) -> bool {
         let in_schema = match &self.schema {
             Some(pattern) => glob(pattern, &relation.schema),
             None => schema.search_path.contains(&relation.schema),

@@ -37,6 +37,7 @@ static TRAITS: Traits = Traits {
     has_quoted_word_text: false,
     collations_conflict_late: false,
     returning: Returning::Hardly,
+    row_id_names: &[],
     aliases: AliasReach::AfterWhere,
     #[rustfmt::skip]
     operators: &[

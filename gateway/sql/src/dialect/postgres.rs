@@ -70,6 +70,7 @@ static TRAITS: Traits = Traits {
     has_quoted_word_text: false,
     collations_conflict_late: true,
     returning: Returning::ByAlias,
+    row_id_names: &[],
     aliases: AliasReach::Nowhere,
     #[rustfmt::skip]
     operators: &[

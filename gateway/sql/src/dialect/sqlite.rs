@@ -29,6 +29,7 @@ static TRAITS: Traits = Traits {
     has_quoted_word_text: true,
     collations_conflict_late: false,
     returning: Returning::ByName,
+    row_id_names: &["rowid", "oid", "_rowid_"],
     aliases: AliasReach::Everywhere,
     operators: &["+", "-", "*", "/", "%", "||", "&", "|", "<<", ">>", "~", "->", "->>", "LIKE", "GLOB", "NOT GLOB"],
     total_operators: &["+", "-", "*", "/", "%", "&", "|", "<<", ">>", "~"],

@@ -152,6 +152,9 @@ impl<'a> Resolver<'a> {
                 return Ok((self.use_entry(level, &entry)?, Some(entry.name)));
             }
         }
+        if let Some((level, key)) = self.row_id(&qualifier, &name) {
+            return Ok((self.use_entry(level, &key)?, Some(key.name)));
+        }
         if qualifier.is_empty() {
             if self.traits.has_row_values && self.range(std::slice::from_ref(&name)).is_ok() {
                 return Ok((self.whole_row(&[name])?, None));
@@ -161,6 +164,26 @@ impl<'a> Resolver<'a> {
             }
         }
         Err(self.no_column(&qualifier, &name))
+    }
+
+    /// SQLite's `rowid`, where it is another name for a visible key. Elsewhere its gaps would count hidden rows.
+    fn row_id(&self, qualifier: &[String], name: &str) -> Option<(usize, Entry)> {
+        self.traits.row_id_names.iter().find(|known| self.same(known, name))?;
+        let (level, entries, whole) = match (qualifier, self.blocks.last()?.ranges().collect::<Vec<_>>().as_slice()) {
+            ([], [only]) => (self.blocks.len() - 1, only.entries.clone(), only.whole.clone()),
+            _ => self.range(qualifier).ok()?,
+        };
+        let Whole::Scan(scan) = whole else { return None };
+        let relation = &self.draft.scans.get(scan)?.table.relation;
+        let &[position] = relation.primary_key.as_slice() else { return None };
+        let is_key = |entry: &Entry| matches!(entry.origin, Origin::Scan(at) if at.position == position);
+        Some((
+            level,
+            entries
+                .into_iter()
+                .find(is_key)
+                .filter(|_| relation.columns.get(position).is_some_and(|key| key.base_type == "integer"))?,
+        ))
     }
 
     pub(super) fn find_entry(&mut self, level: usize, qualifier: &[String], name: &str) -> Result<Option<Entry>> {

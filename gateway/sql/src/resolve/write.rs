@@ -36,6 +36,7 @@ struct Change<'a> {
     is_destructive: bool,
     /// Whether rows are there afterwards, which could be outside the filter.
     leaves_rows: bool,
+    fixed_rows: Option<u64>,
 }
 
 impl<'a> Resolver<'a> {
@@ -51,7 +52,7 @@ impl<'a> Resolver<'a> {
                 ));
             }
         };
-        let Change { table, mut sql, checks, returning, is_insert, is_destructive, leaves_rows } = change;
+        let Change { table, mut sql, checks, returning, is_insert, is_destructive, leaves_rows, fixed_rows } = change;
         let style = self.traits.returning;
         let is_available = style != Returning::Hardly || is_insert && self.schema.engine == Engine::MariaDb;
         forbid(!returning.is_empty() && !is_available, "RETURNING in this statement on this engine")?;
@@ -98,6 +99,7 @@ impl<'a> Resolver<'a> {
             plan,
             is_destructive,
             flags_escaped_rows,
+            fixed_rows,
             engine: self.schema.engine,
             checks,
             literals: Vec::new(),
@@ -147,7 +149,16 @@ impl<'a> Resolver<'a> {
         let (name, condition) = (table_name(self.dialect, &table.relation), rows.after_table());
         let sql = sql!("UPDATE {} AS t0 SET {}{}", name, set, condition);
         let returning = returning.as_deref().unwrap_or_default();
-        Ok(Change { table, sql, checks, returning, is_insert: false, is_destructive: true, leaves_rows: true })
+        Ok(Change {
+            table,
+            sql,
+            checks,
+            returning,
+            is_insert: false,
+            is_destructive: true,
+            leaves_rows: true,
+            fixed_rows: None,
+        })
     }
 
     fn delete(&mut self, delete: &'a Delete) -> Result<Change<'a>> {
@@ -175,7 +186,16 @@ impl<'a> Resolver<'a> {
         let named = if self.traits.returning == Returning::Hardly { "t0 " } else { "" };
         let sql = sql!("DELETE {}FROM {}", named, rows);
         let returning = returning.as_deref().unwrap_or_default();
-        Ok(Change { table, sql, checks, returning, is_insert: false, is_destructive: true, leaves_rows: false })
+        Ok(Change {
+            table,
+            sql,
+            checks,
+            returning,
+            is_insert: false,
+            is_destructive: true,
+            leaves_rows: false,
+            fixed_rows: None,
+        })
     }
 
     fn single_target(&mut self, from: &[TableWithJoins]) -> Result<Arc<Table>> {

@@ -121,7 +121,8 @@ impl<'a> Resolver<'a> {
             Some(_) => return Err(self.not_in_engine("This form of upsert")),
         };
         let returning = returning.as_deref().unwrap_or_default();
-        Ok(Change { table, sql, checks, returning, is_insert: true, is_destructive, leaves_rows: true })
+        let fixed_rows = (is_destructive && !has_alias && new.from.is_empty()).then_some(new.rows.len() as u64);
+        Ok(Change { table, sql, checks, returning, is_insert: true, is_destructive, leaves_rows: true, fixed_rows })
     }
 
     fn new_rows(&mut self, table: &Table, positions: &[usize], source: &'a Query) -> Result<NewRows> {
