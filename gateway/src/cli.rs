@@ -1,9 +1,9 @@
 //! The command line.
 
-mod connections;
+pub(crate) mod connections;
 mod key;
 pub mod manifests;
-mod password;
+pub(crate) mod password;
 mod query;
 mod serve;
 mod served;
@@ -122,7 +122,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn report(message: &str, code: u8) -> ExitCode {
+pub(crate) fn report(message: &str, code: u8) -> ExitCode {
     eprintln!("{}", password::mask(message.trim_end()));
     code.into()
 }

@@ -84,7 +84,7 @@ pub(super) fn list() -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn folder() -> anyhow::Result<PathBuf> {
+pub(crate) fn folder() -> anyhow::Result<PathBuf> {
     Ok(dirs::config_dir().context("there is no home folder to keep connections in")?.join("rowveil/connections"))
 }
 

@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 
 /// Replaces a literal password in `url` with `${variable}`, and gives the password.
-pub(super) fn extract(url: &str, variable: &str) -> (String, Option<String>) {
+pub(crate) fn extract(url: &str, variable: &str) -> (String, Option<String>) {
     let mut password = None;
     let url = replace(url, |written| {
         if is_reference(written) {
