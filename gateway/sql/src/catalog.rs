@@ -118,7 +118,7 @@ impl Catalog {
         self.version.get_or_init(|| {
             let mut digest = Sha256::new();
             for table in &self.tables {
-                digest.update(format!("{:?}{:?}\n", table.schema(), table.name()));
+                digest.update(format!("{:?}\n", table.label()));
                 for VisibleColumn { column, treatment } in table.columns() {
                     digest.update(format!("{:?}{:?}{treatment:?}\n", column.name, column.type_name));
                 }

@@ -17,7 +17,7 @@ pub enum Bare {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Answer {
-    /// Unknown for an empty result.
+    /// Unknown for an empty result. MySQL leaves a space after some, which is dropped.
     pub names: Option<Vec<String>>,
     pub rows: Rows,
 }
@@ -47,7 +47,9 @@ impl Bare {
         fn answer<R: Row>(rows: Vec<R>, cell: impl Fn(&R, usize) -> Option<Vec<u8>>) -> Answer {
             let text = |row, at| cell(row, at).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
             Answer {
-                names: rows.first().map(|row| row.columns().iter().map(|column| column.name().to_owned()).collect()),
+                names: rows
+                    .first()
+                    .map(|row| row.columns().iter().map(|column| column.name().trim_end().to_owned()).collect()),
                 rows: rows.iter().map(|row| (0..row.len()).map(|at| text(row, at)).collect()).collect(),
             }
         }
@@ -65,8 +67,9 @@ impl Bare {
 impl Answer {
     /// Reads one query's result in TSV.
     pub fn of(result: &Value) -> Option<Self> {
-        let mut lines = result["data"].as_str()?.split('\n').map(|line| line.split('\t').map(unescape).collect::<Vec<_>>());
-        let names = lines.next()?.into_iter().map(Option::unwrap_or_default).collect();
+        let mut lines =
+            result["data"].as_str()?.split('\n').map(|line| line.split('\t').map(unescape).collect::<Vec<_>>());
+        let names = lines.next()?.into_iter().map(|name| name.unwrap_or_default().trim_end().to_owned()).collect();
         Some(Self { names: Some(names), rows: lines.collect() })
     }
 

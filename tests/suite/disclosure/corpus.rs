@@ -44,7 +44,8 @@ async fn public_queries_get_the_engines_answer(engine: Engine) {
         for filtered in [false, true] {
             let (_server, client) = serve_everything(&db, filtered).await;
             for Query { id, sql, .. } in &queries {
-                let sql = if engine.is_mysql() { own_name.replace_all(sql, format!("$1$2{}.", db.name)) } else { sql.into() };
+                let sql =
+                    if engine.is_mysql() { own_name.replace_all(sql, format!("$1$2{}.", db.name)) } else { sql.into() };
                 let verdict = judge(&mut bare, &client, &sql).await;
                 let word = match &verdict {
                     Verdict::Same => "same",
@@ -62,7 +63,10 @@ async fn public_queries_get_the_engines_answer(engine: Engine) {
     for filtered in [false, true] {
         let count = |word| tally.get(&(filtered, word)).copied().unwrap_or(0);
         let (same, refused, different) = (count("same"), count("refused"), count("different"));
-        println!("{engine:?}, filtered: {filtered}: {same} same, {refused} refused, {different} different, {} invalid on this server", count("invalid on this server"));
+        println!(
+            "{engine:?}, filtered: {filtered}: {same} same, {refused} refused, {different} different, {} invalid on this server",
+            count("invalid on this server")
+        );
         assert!(different == 0 && same > 0 && same as f64 >= REQUIRED_SHARE * (same + refused) as f64, "{tally:?}");
     }
 }
@@ -98,7 +102,8 @@ async fn judge(bare: &mut Bare, client: &Client, sql: &str) -> Verdict {
 }
 
 fn dump(set: &Path, db: &str, dialect: &str) -> String {
-    let paths = [set.join(db), set.to_owned()].map(|folder| ["sql", "sql.gz"].map(|end| folder.join(format!("{dialect}.{end}"))));
+    let paths = [set.join(db), set.to_owned()]
+        .map(|folder| ["sql", "sql.gz"].map(|end| folder.join(format!("{dialect}.{end}"))));
     let path = paths.into_iter().flatten().find(|path| path.exists()).unwrap();
     let output = Command::new("gzip").arg("-dcf").arg(path).output().unwrap();
     String::from_utf8(output.stdout).unwrap()
@@ -107,7 +112,12 @@ fn dump(set: &Path, db: &str, dialect: &str) -> String {
 async fn load(engine: Engine, dump: &str) -> Database {
     let db = Database::new(engine).await;
     if engine.is_postgres() {
-        let mut psql = Command::new("psql").args(["-qX", "-v", "ON_ERROR_STOP=1", &db.url]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        let mut psql = Command::new("psql")
+            .args(["-qX", "-v", "ON_ERROR_STOP=1", &db.url])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
         std::io::Write::write_all(&mut psql.stdin.take().unwrap(), format!("{dump}\nANALYZE;").as_bytes()).unwrap();
         assert!(psql.wait().unwrap().success());
     } else {

@@ -16,13 +16,19 @@ async fn every_form_gets_the_engines_answer(engine: Engine) {
     let mut failures = Vec::new();
     for filtered in [false, true] {
         let (_server, client) = serve_everything(&db, filtered).await;
-        for line in files.iter().flat_map(|(_, queries)| queries.lines()).filter(|line| !line.is_empty() && !line.starts_with("--")) {
+        for line in files
+            .iter()
+            .flat_map(|(_, queries)| queries.lines())
+            .filter(|line| !line.is_empty() && !line.starts_with("--"))
+        {
             let (servers, sql) = line.strip_prefix('@').and_then(|line| line.split_once(' ')).unwrap_or(("", line));
             if !servers.split(',').any(|server| format!("{engine:?}").starts_with(server)) {
                 continue;
             }
             // A last ORDER BY in capitals promises one order.
-            let in_order = sql.rsplit_once("ORDER BY").is_some_and(|(_, keys)| keys.matches(')').count() == keys.matches('(').count());
+            let in_order = sql
+                .rsplit_once("ORDER BY")
+                .is_some_and(|(_, keys)| keys.matches(')').count() == keys.matches('(').count());
             let verdict = compare(&mut bare, &client, sql, in_order).await;
             if verdict != Verdict::Same {
                 failures.push(format!("{sql}\n    filtered: {filtered}: {verdict:?}"));

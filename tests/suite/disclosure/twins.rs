@@ -1,0 +1,137 @@
+//! Two databases that differ only in what a role may not see must give that role the same replies, and those must be
+//! the bare engine's answers over a copy that holds only what the role sees.
+//!
+//! `ROWVEIL_TEST_TWIN_QUERIES` sets the number of queries for each engine, and `ROWVEIL_TEST_SEED` the first seed.
+
+mod data;
+mod policy;
+mod queries;
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use serde_json::{Value, json};
+
+use self::data::{Twin, World};
+use self::policy::Policy;
+use self::queries::{Generator, Query};
+use super::UNMETERED;
+use super::agreement::{Answer, Bare};
+use crate::harness::{self, Client, Database, Engine, KEY, Server, on_every_engine};
+
+const QUERIES_PER_POLICY: usize = 250;
+const BATCH: usize = 10;
+
+#[derive(Debug, Default)]
+struct Tally {
+    answered: usize,
+    refused: usize,
+    /// The engine raised an error in both twins.
+    raised: usize,
+}
+
+async fn hidden_things_have_no_effect(engine: Engine) {
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse::<usize>().unwrap());
+    let (count, first_seed) = (setting("ROWVEIL_TEST_TWIN_QUERIES", 1500), setting("ROWVEIL_TEST_SEED", 0));
+    let mut tally = Tally::default();
+    for seed in (first_seed..).take(count.div_ceil(QUERIES_PER_POLICY)) {
+        // Each engine takes its own seeds, so that a short run tries more policies.
+        let mut rng = StdRng::seed_from_u64((seed * 5 + engine as usize) as u64);
+        let policy = Policy::generate(&mut rng);
+        let world = World::generate(&mut rng);
+        let sides =
+            [Side::start(engine, &policy, &world, Twin::A).await, Side::start(engine, &policy, &world, Twin::B).await];
+        let copy = Database::with(engine, &world.visible_copy(engine, &policy, &sides[0].disguises)).await;
+        let mut bare = Bare::open(&copy).await;
+        for _ in 0..QUERIES_PER_POLICY / BATCH {
+            let queries: Vec<_> = (0..BATCH).map(|_| Generator::new(&mut rng, engine, &policy).query()).collect();
+            let (a, b) = tokio::join!(sides[0].ask(&world, &queries), sides[1].ask(&world, &queries));
+            for ((query, a), b) in queries.iter().zip(a).zip(b) {
+                let sql = world.fill(&query.sql, Twin::A, &sides[0].disguises, true);
+                let context = || format!("ROWVEIL_TEST_SEED={seed}\n{}\n{sql}", policy.tables());
+                let b = sides[1].in_terms_of(&sides[0], b);
+                assert_eq!(comparable(&a, query), comparable(&b, query), "the twins differ\n{}", context());
+                let expected = if query.is_permitted { bare.answer(&sql).await.ok() } else { None };
+                match (Answer::of(&a), expected) {
+                    (Some(found), Some(expected)) => {
+                        let rows = if query.is_ordered { Answer::rounded } else { Answer::multiset };
+                        assert_eq!(rows(&found), rows(&expected), "the answer is not the engine's\n{}", context());
+                        tally.answered += 1;
+                    }
+                    (None, Some(_)) if !query.may_raise => panic!("a false refusal: {a}\n{}", context()),
+                    (Some(_), None) => {
+                        assert!(query.may_raise || !query.is_permitted, "the bare engine rejects it\n{}", context());
+                        tally.answered += 1;
+                    }
+                    (None, _) if a["error"]["class"] == "not_permitted" => tally.refused += 1,
+                    (None, _) => tally.raised += 1,
+                }
+            }
+        }
+    }
+    println!("{engine:?}: {tally:?}");
+    assert!(tally.answered * 10 > count * 7, "too few queries were answered to show anything: {tally:?}");
+}
+on_every_engine!(hidden_things_have_no_effect);
+
+/// One twin behind its own gateway.
+struct Side {
+    twin: Twin,
+    client: Client,
+    disguises: data::Disguises,
+    _server: Server,
+    _db: Database,
+}
+
+impl Side {
+    async fn start(engine: Engine, policy: &Policy, world: &World, twin: Twin) -> Self {
+        let db = Database::with(engine, &world.script(engine, policy, twin)).await;
+        let server =
+            Server::start(&(db.tool_with("shop", UNMETERED) + &harness::policy("shop", &policy.tables()))).await;
+        let client = server.client(KEY);
+        let disguises = world.learn_disguises(policy, &client).await;
+        Self { twin, client, disguises, _server: server, _db: db }
+    }
+
+    /// Each query's result, with the parts of the envelope that are about it.
+    async fn ask(&self, world: &World, queries: &[Query]) -> Vec<Value> {
+        let named = queries.iter().enumerate().map(|(at, query)| json!({"name": format!("q{at}"), "sql": world.fill(&query.sql, self.twin, &self.disguises, false)}));
+        let reply = self.client.execute(json!({"queries": named.collect::<Vec<_>>()})).await;
+        let envelope = reply.envelope();
+        let result = |name: String| {
+            let mut result = reply.result["results"][&name].clone();
+            assert!(result.is_object(), "{}", reply.text);
+            let source = &envelope["source"][&name];
+            result["envelope"] = json!([
+                source["relations"],
+                source["schema_version"],
+                envelope["scope"][&name],
+                envelope["handling"][&name],
+                envelope["policy"]["decisions"][&name]["rules"],
+            ]);
+            result
+        };
+        (0..queries.len()).map(|at| result(format!("q{at}"))).collect()
+    }
+
+    /// `result` with each of this twin's tokens replaced by the one that `other` has for the same person.
+    fn in_terms_of(&self, other: &Self, mut result: Value) -> Value {
+        if let Some(data) = result["data"].as_str().filter(|data| data.contains("tok_")) {
+            let pairs = self.disguises.tokens.iter().map(|(key, own)| (own, &other.disguises.tokens[key]));
+            result["data"] = pairs.fold(data.to_owned(), |data, (own, theirs)| data.replace(own, theirs)).into();
+        }
+        result
+    }
+}
+
+/// Without ids and times, and with unordered rows in one order.
+fn comparable(result: &Value, query: &Query) -> Value {
+    let mut result = result.clone();
+    result.as_object_mut().unwrap().remove("time_ms");
+    if let Some(error) = result.get_mut("error").and_then(Value::as_object_mut) {
+        error.retain(|key, _| !["operation_id", "trace_id"].contains(&key.as_str()));
+    }
+    if let Some(answer) = Answer::of(&result) {
+        result["data"] = json!([answer.names, if query.is_ordered { answer.rounded() } else { answer.multiset() }]);
+    }
+    result
+}

@@ -213,11 +213,8 @@ impl Dialect for Postgres {
         Some(sql!("({} {})", target.sql, literal))
     }
 
-    fn hex_literal(&self, digits: &Sql, is_number: bool) -> (Sql, Kind) {
-        match u64::from_str_radix(&digits.to_string(), 16) {
-            Ok(number) if is_number => (sql!("{}", number), Kind::Integer),
-            _ => (sql!("X'{}'", digits), Kind::Other),
-        }
+    fn hex_literal(&self, digits: &Sql, _is_number: bool) -> (Sql, Kind) {
+        (sql!("X'{}'", digits), Kind::Other)
     }
 
     fn interval(&self, value: &Sql, is_text_literal: bool, interval: &Interval) -> Option<Sql> {

@@ -57,7 +57,10 @@ pub(super) fn rewrite(syntax: &Syntax, tokens: Vec<TokenWithSpan>, source: &Sour
                 rest.nth(words.matches(' ').count());
                 out.extend(tokens.into_iter().map(|token| TokenWithSpan::new(token, span)));
             }
-            None => out.extend(rest.next()),
+            None => {
+                let next = rest.next();
+                out.extend(next.map(|token| without_foreign_keyword(token, rest.as_slice().first())));
+            }
         }
     }
     Ok(out)
@@ -84,6 +87,25 @@ fn respell(syntax: &Syntax, previous: &Token, ahead: &[TokenWithSpan]) -> Option
     let (words, operator) = likes.into_iter().find(|(words, _)| starts_with(ahead, words))?;
     let quantifier = ahead.get(words.split(' ').count())?;
     ["ANY", "SOME", "ALL"].iter().any(|word| is_word(&quantifier.token, word)).then(|| (words, vec![operator]))
+}
+
+/// sqlparser reserves these words for other engines, and ours take them as names.
+fn without_foreign_keyword(mut token: TokenWithSpan, next: Option<&TokenWithSpan>) -> TokenWithSpan {
+    use Keyword::*;
+    #[rustfmt::skip]
+    const FOREIGN: &[Keyword] = &[
+        ANTI, APPLY, ASOF, CLUSTER, CONNECT, DISTRIBUTE, EXCLUDE, FORMAT, GLOBAL, MINUS, OPEN, OUTPUT, PIVOT, PREWHERE, PRIOR,
+        SAMPLE, SEMI, SETTINGS, SORT, START, STRUCT, TOP, UNPIVOT, VIEW,
+    ];
+    // `SELECT TOP 5` stays, to be refused with a hint.
+    let is_counted = next.is_some_and(|next| matches!(next.token, Token::Number(..)));
+    if let Token::Word(word) = &mut token.token
+        && FOREIGN.contains(&word.keyword)
+        && !(word.keyword == TOP && is_counted)
+    {
+        word.keyword = NoKeyword;
+    }
+    token
 }
 
 fn keywords(words: &str) -> Vec<Token> {

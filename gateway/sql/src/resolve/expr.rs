@@ -9,6 +9,7 @@ use super::Resolver;
 use super::compare::Comparison;
 use super::query::Place;
 use super::value::{Guard, Value, list};
+use crate::dialect::without_parentheses;
 use crate::print::{check_size, lost};
 use crate::refusal::{Refusal, Result, excerpt, forbid};
 use crate::schema::Kind;
@@ -300,6 +301,11 @@ impl<'a> Resolver<'a> {
         let dotted = |access: &'a AccessExpr| match access {
             AccessExpr::Dot(Expr::Identifier(ident)) => Some(ident),
             _ => None,
+        };
+        // `(t).name` is a column of `t`, unless there is a column `t`.
+        let root = match without_parentheses(root) {
+            inner @ Expr::Identifier(name) if self.is_only_a_range(name)? => inner,
+            _ => root,
         };
         let (mut value, used) = match root {
             Expr::Identifier(first) => {

@@ -24,6 +24,9 @@ impl<'a> Resolver<'a> {
             }
             ast::Value::Boolean(true) => Ok(Value::constant(sql!("TRUE"), Kind::Boolean)),
             ast::Value::Boolean(false) => Ok(Value::constant(sql!("FALSE"), Kind::Boolean)),
+            ast::Value::Number(text, false) if let Some(number) = non_decimal(text) => {
+                self.literal(Literal::Number(number.to_string()), None)
+            }
             ast::Value::Number(text, false) if text.contains('_') => {
                 self.literal(Literal::Number(text.replace('_', "")), None)
             }
@@ -123,6 +126,14 @@ impl<'a> Resolver<'a> {
     pub(super) fn not_in_engine(&self, what: &str) -> Refusal {
         Refusal::invalid(format!("{what} is not valid in {}.", self.schema.engine.name()))
     }
+}
+
+/// PostgreSQL's `0x1F`, `0o17` and `0b11`.
+fn non_decimal(text: &str) -> Option<u128> {
+    let (prefix, digits) = text.split_at_checked(2)?;
+    let (_, radix) =
+        [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find(|(known, _)| known.eq_ignore_ascii_case(prefix))?;
+    u128::from_str_radix(&digits.replace('_', ""), radix).ok()
 }
 
 fn malformed(written: &ValueWithSpan) -> Refusal {

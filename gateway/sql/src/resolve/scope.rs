@@ -166,6 +166,16 @@ impl<'a> Resolver<'a> {
         Err(self.no_column(&qualifier, &name))
     }
 
+    pub(super) fn is_only_a_range(&mut self, ident: &Ident) -> Result<bool> {
+        let name = self.fold(ident);
+        for level in 0..self.blocks.len() {
+            if self.find_entry(level, &[], &name)?.is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(self.range(&[name]).is_ok())
+    }
+
     /// SQLite's `rowid`, where it is another name for a visible key. Elsewhere its gaps would count hidden rows.
     fn row_id(&self, qualifier: &[String], name: &str) -> Option<(usize, Entry)> {
         self.traits.row_id_names.iter().find(|known| self.same(known, name))?;

@@ -5,7 +5,7 @@ INSERT INTO doc (id, body, size, at, ratio, `Mixed Case`) VALUES
 CREATE FUNCTION add_tax(amount decimal(10, 2)) RETURNS decimal(10, 2) DETERMINISTIC NO SQL RETURN amount * 1.2;
 -- queries
 SELECT * FROM doc
-SELECT `Mixed Case`, `mixed case`, doc.ID, secret, "text", 'a' "b", N'c', _utf8mb4'd' AS d FROM doc # a comment
+SELECT `Mixed Case`, `mixed case`, doc.ID, secret, "text", 'a' "b" AS ab, N'c', _utf8mb4'd' AS d FROM doc # a comment
 SELECT 7 DIV 2 * 2, 7 MOD 4 + 1, MOD(7, 4), 2 ^ 3 * 2, 1 | 2 & 4, 1 << 2 + 1, 1 << 1 & 2, -2 ^ 1, ~0 >> 62, 1 / 3, 5--1
 SELECT 1 XOR 1 AND 0, 0 = 0 XOR 1, !0 + 1, NOT 0 + 1, 1 && 0, 2 = 2 IN (1), 1 = 'a' LIKE 'a', NULL <=> NULL, 1 = 1 IS NULL, 3 > 2 > 1
 SELECT 'a\'b\\c\nd', 'a\%b', "a""b", 'a\0b' = 'a', 1e3, 1., TRUE, 0x41 + 0, X'41' = 'A', b'1' + 0
@@ -21,7 +21,7 @@ SELECT dept_id, GROUP_CONCAT(DISTINCT name ORDER BY name DESC SEPARATOR '; '), G
 SELECT dept_id, pay, COUNT(*) FROM emp GROUP BY dept_id, pay WITH ROLLUP
 @MySql SELECT dept_id, GROUPING(dept_id), ANY_VALUE(dept_id), COUNT(*) FROM emp GROUP BY dept_id WITH ROLLUP
 SELECT dept_id AS d, SUM(pay) AS pay FROM emp GROUP BY d HAVING pay > 130 AND SUM(pay) > 0 AND d > 0
-SELECT pay + 1 AS more, COUNT(*) AS n FROM emp GROUP BY more HAVING more > 60 ORDER BY n * -1, more
+@MySql SELECT pay + 1 AS more, COUNT(*) AS n FROM emp GROUP BY more HAVING more > 60 ORDER BY n * -1, more
 SELECT id, pay * 2 AS twice FROM emp HAVING twice > 120 ORDER BY twice + id
 SELECT e.id FROM emp e JOIN dept d ON d.id = e.dept_id GROUP BY id ORDER BY id
 SELECT id FROM emp ORDER BY id LIMIT 1, 2

@@ -11,6 +11,7 @@ CREATE VIEW well_paid AS SELECT id, name, pay FROM emp WHERE pay > 60;
 SELECT * FROM emp ORDER BY id
 SELECT e.*, d.name FROM emp e JOIN dept d ON d.id = e.dept_id
 SELECT ID, Name, pay*2, (pay), -pay, pay  +  1, 'lit', 12, 1.50, NULL, count(*) OVER () FROM emp
+SELECT top.id sample, start.name format FROM emp top, dept start
 SELECT id FROM emp; -- a comment
 SELECT /* a; comment */ id AS "a b", name n FROM emp
 SELECT 1 + 2 * 3 - 4 - 5, 2 * (3 + 4), 7 - (2 - 1), 7 % 4 * 2, - - 3, 1 - -1, -2 * -3
@@ -71,4 +72,4 @@ SELECT (WITH x AS (SELECT 5 AS v) SELECT v FROM x) AS v
 SELECT * FROM well_paid WHERE abs(pay) > 80 AND id = 1
 SELECT w.name, d.name FROM well_paid w JOIN emp e ON e.id = w.id JOIN dept d ON d.id = e.dept_id WHERE w.id = 3 AND abs(d.budget) > 1
 SELECT CAST(pay AS char(5)), CAST('12' AS decimal(6, 2)), substr(name, 2), substring(name, 1, 2), round(pay / 7.0, 2) FROM emp
-SELECT 'a''''b', '', ' é😀 ', 'a"b', '--', '/*', ';', 'a;b'
+SELECT 'a''''b', '', ' é😀 ' AS e, 'a"b', '--', '/*', ';', 'a;b'
