@@ -4,6 +4,7 @@ mod arguments;
 mod cancellation;
 mod http;
 mod listener;
+mod result;
 mod site;
 mod stdio;
 mod tools;
@@ -13,9 +14,9 @@ use std::sync::Arc;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest, CustomResult,
-        DiscoverResult, ErrorCode, Implementation, InitializeRequestParams, InitializeResult, ListToolsResult,
-        MetaObject, PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter,
+        CallToolRequestParams, CallToolResponse, CallToolResult, CustomRequest, CustomResult, DiscoverResult,
+        ErrorCode, Implementation, InitializeRequestParams, InitializeResult, ListToolsResult, PaginatedRequestParams,
+        ServerCapabilities, ServerConfig, SubscriptionFilter,
     },
     service::{NotificationContext, RequestContext, SubscriptionContext},
 };
@@ -31,7 +32,6 @@ pub use self::{
 use crate::{
     call::{Caller, Context, Reply},
     discovery,
-    envelope::META_KEY,
     receipt::Failure,
 };
 
@@ -45,6 +45,7 @@ enum Handler {
 struct Admitted {
     caller: Caller,
     client: Option<cancellation::Client>,
+    deferred: Option<result::Deferred>,
 }
 
 impl Handler {
@@ -55,7 +56,7 @@ impl Handler {
                 admitted.ok_or_else(|| ErrorData::internal_error("The request has no caller.", None))
             }
             Self::Stdio(desktop) => match desktop.caller() {
-                Ok(caller) => Ok(Arc::new(Admitted { caller, client: None })),
+                Ok(caller) => Ok(Arc::new(Admitted { caller, client: None, deferred: None })),
                 Err(failure) => Err(ErrorData::invalid_request(format!("{failure} The server's log says why."), None)),
             },
         }
@@ -72,7 +73,7 @@ impl Handler {
         request: &RequestContext<RoleServer>,
     ) -> Result<CallToolResult, ErrorData> {
         let admitted = self.admitted(request)?;
-        let Admitted { caller, client } = &*admitted;
+        let Admitted { caller, client, deferred } = &*admitted;
         let header = || http_parts(request)?.headers.get("traceparent")?.to_str().ok();
         let context = Context {
             traceparent: request.meta.get_traceparent().or_else(header).map(str::to_owned),
@@ -85,7 +86,10 @@ impl Handler {
             Ok(given) => Box::pin(dispatch(caller, tool, given, context)).await,
             Err(problem) => Box::pin(caller.reject(tool, &Map::new(), Failure::invalid(problem), context)).await,
         };
-        Ok(result(reply))
+        Ok(match deferred {
+            Some(deferred) => deferred.outline(reply),
+            None => result::complete(reply),
+        })
     }
 }
 
@@ -103,16 +107,6 @@ async fn dispatch(caller: &Caller, tool: &str, given: Map<String, Value>, contex
         operation => return caller.operate(operation, given, context).await,
     };
     caller.answer(tool, &given, answer, context).await
-}
-
-fn result(Reply { text, structured, is_error, envelope }: Reply) -> CallToolResult {
-    let structured_content = structured.then(|| serde_json::from_str(&text).ok()).flatten();
-    let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
-    result.is_error = Some(is_error);
-    result.structured_content = structured_content;
-    let envelope = serde_json::from_str(envelope.get()).unwrap_or_default();
-    result.meta = Some(MetaObject(Map::from_iter([(META_KEY.to_owned(), envelope)])));
-    result
 }
 
 fn http_parts(request: &RequestContext<RoleServer>) -> Option<&::http::request::Parts> {

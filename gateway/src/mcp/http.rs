@@ -23,6 +23,7 @@ use serde_json::json;
 use super::{
     Admitted, Handler,
     cancellation::Cancellations,
+    result::Deferred,
     site::{Route, Site},
 };
 use crate::{
@@ -109,13 +110,16 @@ impl Endpoint {
             .caller(&identity, role)
             .map_err(|failure| refusal(StatusCode::FORBIDDEN, "forbidden", &failure.message))?;
         let (client, session) = self.cancellations.observe(&identity, &parts.headers, &body);
-        parts.extensions.insert(Arc::new(Admitted { caller, client }));
+        let admitted = Arc::new(Admitted { caller, client, deferred: Some(Deferred::default()) });
+        parts.extensions.insert(admitted.clone());
         // Every reply is JSON, so a client need not promise to read event streams.
         parts.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         let response = self.protocol.handle(http::Request::from_parts(parts, Full::new(body))).await;
-        let mut response = response.map(Body::new);
-        response.headers_mut().extend(session);
-        Ok(response)
+        let (mut head, body) = response.into_parts();
+        head.headers.extend(session);
+        let Ok(body) = body.collect().await;
+        let body = admitted.deferred.iter().fold(body.to_bytes(), |body, deferred| deferred.fill(body));
+        Ok(Response::from_parts(head, body.into()))
     }
 
     /// RFC 6750, with the pointer to the metadata that RFC 9728 adds.

@@ -162,4 +162,10 @@ async fn a_result_is_one_compact_object_and_json_is_also_structured() {
     let json = client.execute(json!({"sql": SQL, "format": "json"})).await;
     assert_eq!(json.only()["data"], json!([{"id": 1}, {"id": 2}]));
     assert_eq!(json.rpc["result"]["structuredContent"], json.result);
+
+    let decoys = r#"SELECT '"structuredContent":{}' AS a, '"rowveil.dev/evidence":{}' AS b"#;
+    let json = client.execute(json!({"queries": {"rowveil.dev/evidence": decoys}, "format": "json"})).await;
+    assert_eq!(json.only()["data"][0]["a"], r#""structuredContent":{}"#);
+    assert_eq!(json.rpc["result"]["structuredContent"], json.result);
+    assert_eq!(json.envelope()["operation_id"], json.result["evidence"]["operation_id"]);
 }
