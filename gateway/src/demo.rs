@@ -103,9 +103,10 @@ async fn tour(url: &str, key: &str) -> anyhow::Result<()> {
     writeln!(stdout(), "An MCP client calls it in the role `support`, for tenant 42.")?;
 
     heading("1. A batch. The other tenant's rows are left out, and personal data is tokenized, coarsened or masked.")?;
-    let people = "SELECT id, email, dob, zip, notes FROM customers ORDER BY id LIMIT 3";
+    let people = "SELECT id, email FROM customers ORDER BY id LIMIT 3";
+    let notes = "SELECT id, dob, zip, phone, notes FROM customers ORDER BY id LIMIT 3";
     let plans = "SELECT plan, count(*) AS customers FROM customers GROUP BY plan ORDER BY plan";
-    let (_, batch) = execute(&client, &[("people", people), ("plans", plans)]).await?;
+    let (_, batch) = execute(&client, &[("people", people), ("notes", notes), ("plans", plans)]).await?;
     let data = batch.pointer("/results/people/data").and_then(Value::as_str).unwrap_or_default();
     let token = data.split(['\t', '\n']).find(|cell| cell.starts_with("tok_")).context("the batch gave no token")?;
 

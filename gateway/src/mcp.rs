@@ -4,6 +4,7 @@ mod arguments;
 mod cancellation;
 mod http;
 mod listener;
+mod mending;
 mod result;
 mod site;
 mod stdio;
@@ -14,9 +15,9 @@ use std::sync::Arc;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, CallToolResult, CustomRequest, CustomResult, DiscoverResult,
-        ErrorCode, Implementation, InitializeRequestParams, InitializeResult, ListToolsResult, PaginatedRequestParams,
-        ServerCapabilities, ServerConfig, SubscriptionFilter,
+        CallToolRequestParams, CallToolResponse, DiscoverResult, Implementation, InitializeRequestParams,
+        InitializeResult, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+        SubscriptionFilter,
     },
     service::{NotificationContext, RequestContext, SubscriptionContext},
 };
@@ -64,32 +65,6 @@ impl Handler {
 
     async fn instructions(&self, request: &RequestContext<RoleServer>) -> Option<String> {
         Some(tools::instructions(&self.admitted(request).ok()?.caller).await)
-    }
-
-    async fn call(
-        &self,
-        tool: &str,
-        given: Result<Map<String, Value>, String>,
-        request: &RequestContext<RoleServer>,
-    ) -> Result<CallToolResult, ErrorData> {
-        let admitted = self.admitted(request)?;
-        let Admitted { caller, client, deferred } = &*admitted;
-        let header = || http_parts(request)?.headers.get("traceparent")?.to_str().ok();
-        let context = Context {
-            traceparent: request.meta.get_traceparent().or_else(header).map(str::to_owned),
-            // rmcp sends nothing once its own token is cancelled, and the sender of a notice still holds a request open.
-            cancel: if client.is_some() { request.ct.child_token() } else { request.ct.clone() },
-            input_schema_version: schema_version(tool),
-        };
-        let _registration = client.as_ref().map(|client| client.register(request.id.clone(), context.cancel.clone()));
-        let reply = match given {
-            Ok(given) => Box::pin(dispatch(caller, tool, given, context)).await,
-            Err(problem) => Box::pin(caller.reject(tool, &Map::new(), Failure::invalid(problem), context)).await,
-        };
-        Ok(match deferred {
-            Some(deferred) => deferred.outline(reply),
-            None => result::complete(reply),
-        })
     }
 }
 
@@ -157,23 +132,21 @@ impl ServerHandler for Handler {
         params: CallToolRequestParams,
         request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        self.call(&params.name, Ok(params.arguments.unwrap_or_default()), &request).await.map(Into::into)
-    }
-
-    /// A call whose `arguments` is not an object arrives here.
-    async fn on_custom_request(
-        &self,
-        CustomRequest { method, params, .. }: CustomRequest,
-        request: RequestContext<RoleServer>,
-    ) -> Result<CustomResult, ErrorData> {
-        if method != "tools/call" {
-            return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, method, None));
-        }
-        let params = params.unwrap_or_default();
-        let tool = params.get("name").and_then(Value::as_str);
-        let tool = tool.ok_or_else(|| ErrorData::invalid_params("A call needs the name of a tool.", None))?;
-        let result = self.call(tool, arguments::object(params.get("arguments")), &request).await?;
-        Ok(CustomResult(serde_json::to_value(result).unwrap_or_default()))
+        let admitted = self.admitted(&request)?;
+        let Admitted { caller, client, deferred } = &*admitted;
+        let header = || http_parts(&request)?.headers.get("traceparent")?.to_str().ok();
+        let context = Context {
+            traceparent: request.meta.get_traceparent().or_else(header).map(str::to_owned),
+            // rmcp sends nothing once its own token is cancelled, but the sender of a notice is still listening.
+            cancel: if client.is_some() { request.ct.child_token() } else { request.ct.clone() },
+            input_schema_version: schema_version(&params.name),
+        };
+        let _registration = client.as_ref().map(|client| client.register(request.id.clone(), context.cancel.clone()));
+        let reply = Box::pin(dispatch(caller, &params.name, params.arguments.unwrap_or_default(), context)).await;
+        Ok(CallToolResponse::from(match deferred {
+            Some(deferred) => deferred.outline(reply),
+            None => result::complete(reply),
+        }))
     }
 
     async fn on_initialized(&self, notice: NotificationContext<RoleServer>) {

@@ -29,7 +29,13 @@ const SCENARIOS = {
 };
 
 // Checks within those scenarios that do not apply, for the same reasons.
-const NOT_APPLICABLE = new Set([]);
+const NOT_APPLICABLE = new Set([
+  "sep-2575-server-rejects-undeclared-capability",
+  "sep-2575-missing-capability-http-400",
+  "sep-2549-prompts-list-caching-hints",
+  "sep-2549-resources-list-caching-hints",
+  "sep-2549-resources-templates-list-caching-hints",
+]);
 
 const { url, key } = JSON.parse(process.argv[2]);
 const proxy = createServer((incoming, outgoing) => {

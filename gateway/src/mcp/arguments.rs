@@ -14,16 +14,9 @@ use crate::{
 const EXECUTE_FORM: &str = r#"Send {"queries":[{"name":"total","sql":"SELECT count(*) FROM orders"}]}."#;
 const SEARCH_FORM: &str = r#"Send {"object_type":"table","pattern":"cust%","detail_level":"full"}, or no arguments."#;
 
-type Parsed<T> = Result<T, String>;
+const QUERY_KEYS: [&str; 4] = ["name", "sql", "query", "connection"];
 
-/// The `arguments` of a call, when a client has sent something other than an object.
-pub(super) fn object(arguments: Option<&Value>) -> Parsed<Map<String, Value>> {
-    match unwrap_json(arguments.cloned().unwrap_or_default())? {
-        Value::Object(arguments) => Ok(arguments),
-        other if is_blank(&other) => Ok(Map::new()),
-        _ => Err(r#"The arguments must be an object, such as {"sql":"SELECT 1"}."#.to_owned()),
-    }
-}
+type Parsed<T> = Result<T, String>;
 
 pub(super) fn execute(arguments: &Map<String, Value>) -> Parsed<Batch> {
     let read = |arguments: Arguments| {
@@ -144,30 +137,27 @@ fn queries(value: Value) -> Parsed<Vec<Query>> {
     match unwrap_json(value)? {
         Value::Array(items) => {
             for (index, item) in items.into_iter().enumerate() {
-                add(unwrap_json(item)?, &format!("q{}", index + 1), &mut queries)?;
+                match unwrap_json(item)? {
+                    Value::Object(map) if !QUERY_KEYS.iter().any(|key| map.contains_key(*key)) => {
+                        add(map, &mut queries)?
+                    }
+                    item => queries.push(query(item, &format!("q{}", index + 1))?),
+                }
             }
         }
-        other => add(other, "q1", &mut queries)?,
+        Value::Object(map) if !map.get("sql").is_some_and(Value::is_string) => add(map, &mut queries)?,
+        only => queries.push(query(only, "q1")?),
     }
     if queries.is_empty() { Err("There is no query.".to_owned()) } else { Ok(queries) }
 }
 
-/// Adds one query, or each query of a map from names to queries.
-fn add(value: Value, name: &str, queries: &mut Vec<Query>) -> Parsed<()> {
-    match value {
-        Value::Object(map) if !is_one_query(&map) => {
-            for (name, value) in map {
-                queries.push(Query { name: name.clone(), ..query(value, &name)? });
-            }
-        }
-        other => queries.push(query(other, name)?),
+/// Adds each query of a map from names to queries.
+fn add(map: Map<String, Value>, queries: &mut Vec<Query>) -> Parsed<()> {
+    for (name, value) in map {
+        let query = query(value, &name)?;
+        queries.push(Query { name, ..query });
     }
     Ok(())
-}
-
-fn is_one_query(map: &Map<String, Value>) -> bool {
-    let is_text = |key| map.get(key).is_some_and(Value::is_string);
-    is_text("sql") || (is_text("query") && is_text("name"))
 }
 
 fn query(value: Value, default_name: &str) -> Parsed<Query> {
@@ -176,7 +166,7 @@ fn query(value: Value, default_name: &str) -> Parsed<Query> {
         Value::String(sql) => Ok(Query { name: default_name.to_owned(), sql, connection: None }),
         Value::Object(fields) => {
             let fields = Arguments(&fields);
-            fields.only(&["name", "sql", "query", "connection"])?;
+            fields.only(&QUERY_KEYS)?;
             let sql = match (fields.get("sql"), fields.get("query")) {
                 (Some(Value::String(sql)), None) | (None, Some(Value::String(sql))) => sql,
                 _ => return Err(lacks_sql()),

@@ -23,6 +23,7 @@ use serde_json::json;
 use super::{
     Admitted, Handler,
     cancellation::Cancellations,
+    mending,
     result::Deferred,
     site::{Route, Site},
 };
@@ -104,7 +105,7 @@ impl Endpoint {
             },
         )?;
         // The body comes before the role, or a slow sender could hold on to a Contract that has been replaced.
-        let body = read(body).await?;
+        let body = mending::body(read(body).await?);
         let caller = self
             .gateway
             .caller(&identity, role)

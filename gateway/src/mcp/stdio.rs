@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use rmcp::{model::Tool, service::ServerInitializeError};
+use rmcp::{model::Tool, service::ServerInitializeError, transport::async_rw::AsyncRwTransport};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Handler, tools};
+use super::{Handler, mending::Mending, tools};
 use crate::{
     call::{Caller, Gateway, Health},
     identity::Identity,
@@ -29,7 +29,8 @@ impl Desktop {
     /// Returns when the client closes its end, or on `stop`.
     pub async fn serve(self, stop: CancellationToken) -> anyhow::Result<()> {
         let handler = Handler::Stdio(Arc::new(self));
-        match rmcp::service::serve_server_with_ct(handler, rmcp::transport::stdio(), stop).await {
+        let transport = Mending(AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout()));
+        match rmcp::service::serve_server_with_ct(handler, transport, stop).await {
             Ok(running) => running.waiting().await.map(drop).map_err(Into::into),
             Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => Ok(()),
             // The error would repeat the client's message, which may hold SQL.

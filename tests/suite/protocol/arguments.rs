@@ -66,7 +66,7 @@ async fn arguments_may_be_absent_null_or_a_json_string() {
     }
     assert_eq!(client.execute(json!({"sql": SQL}).to_string().into()).await.data(), ANSWER);
     assert_eq!(client.request("tools/call", json!({"name": "execute"})).await.class(), "invalid_input");
-    assert_eq!(client.execute(json!(7)).await.class(), "invalid_input");
+    assert_eq!(client.execute(json!(7)).await.rpc["error"]["code"], -32602);
 }
 
 #[tokio::test]

@@ -90,7 +90,7 @@ async fn the_conformance_suite_passes() {
     let Some(report) = script(NODE, "conformance.js", &plan, &Value::Null).await else { return };
     eprintln!("{report}");
     assert_eq!(report["failed"], json!([]));
-    assert!(report["passed"].as_u64().unwrap() > 40);
+    assert!(report["passed"].as_u64().unwrap() >= 60);
 }
 
 /// a2db 0.2.3 answers with this object, indented by two spaces.

@@ -84,6 +84,7 @@ async fn the_local_user_takes_the_role_and_attributes_given() {
 
     let mut catalog = Session::start(&program, &["-f", &file, "--role", "catalog"]).await;
     assert_eq!(catalog.query(count).await["error"]["class"], "not_permitted");
+    assert_eq!(catalog.call("list_connections", Value::Null).await["connections"][0]["role"], "catalog");
     catalog.end().await;
 
     let misspelt = program.run(&["serve", "--stdio", "-f", &file, "--role", "suport"]).await;
