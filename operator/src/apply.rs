@@ -1,6 +1,7 @@
 //! Makes a namespace's objects match the plan. It writes only what changed, and only to objects of its own.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -30,6 +31,8 @@ pub struct Owned {
     /// Of everything that someone could edit, so a change of status alone is not drift.
     content: Fingerprint,
     rollout: Option<Rollout>,
+    /// A Service's address.
+    pub address: Option<IpAddr>,
 }
 
 impl Owned {
@@ -48,7 +51,8 @@ impl Owned {
             object.owner_references(),
             &object.data,
         ));
-        Self { uid: object.metadata.uid, content, rollout }
+        let address = object.data.pointer("/spec/clusterIP").and_then(|address| address.as_str()?.parse().ok());
+        Self { uid: object.metadata.uid, content, rollout, address }
     }
 }
 

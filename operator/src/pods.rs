@@ -2,15 +2,21 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kube::api::DynamicObject;
 use rowveil_crds::status::Report;
 use serde_json::Value;
+use tokio::net::TcpStream;
 
+use crate::cache::{Kind, Snapshot};
 use crate::objects::ADMIN_PORT;
+use crate::verdict::SERVING;
 
 const REPORT_TIMEOUT: Duration = Duration::from_secs(3);
+const ROUTE_TIMEOUT: Duration = Duration::from_millis(250);
+/// The operator's own way to a Service may be barred while agents' is open.
+const ROUTE_PATIENCE: Duration = Duration::from_secs(5);
 /// Anyone who can run a pod can give it the gateway's labels.
 const MAX_REPORT_BYTES: u64 = 4 << 20;
 
@@ -66,5 +72,39 @@ impl Inquirer {
         let response = self.0.get(url).send().await.ok()?;
         response.content_length().filter(|length| *length <= MAX_REPORT_BYTES)?;
         response.json().await.ok()
+    }
+}
+
+/// A Service refuses connections for a moment after its first pod is ready, and `Ready` must not come before.
+#[derive(Default)]
+pub enum Route {
+    #[default]
+    Closed,
+    Opening(Instant),
+    Open,
+}
+
+impl Route {
+    pub async fn check(&mut self, snapshot: &Snapshot) {
+        let service = snapshot.owned.get(&Kind::Service).and_then(|service| service.address);
+        let Some(service) = service.filter(|_| snapshot.pods.iter().any(|pod| pod.serving)) else {
+            return *self = Self::Closed;
+        };
+        let since = match *self {
+            Self::Open => return,
+            Self::Opening(since) => since,
+            // An earlier leader has seen it open.
+            Self::Closed
+                if snapshot.resources.iter().any(|it| it.ready().is_some_and(|ready| ready.reason == SERVING)) =>
+            {
+                return *self = Self::Open;
+            }
+            Self::Closed => Instant::now(),
+        };
+        *self = Self::Opening(since);
+        let connect = tokio::time::timeout(ROUTE_TIMEOUT, TcpStream::connect((service, ADMIN_PORT)));
+        if since.elapsed() > ROUTE_PATIENCE || matches!(connect.await, Ok(Ok(_))) {
+            *self = Self::Open;
+        }
     }
 }

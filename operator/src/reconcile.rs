@@ -13,7 +13,7 @@ use crate::apply::{Applied, Applier};
 use crate::cache::{Cache, Change, Kind};
 use crate::metrics::Metrics;
 use crate::plan::{Defaults, Plan};
-use crate::pods::Inquirer;
+use crate::pods::{Inquirer, Route};
 use crate::verdict::{Findings, PROGRESSING, UNREACHABLE, UNUSED};
 use crate::{MANAGER, status};
 
@@ -99,12 +99,13 @@ struct Task<'a> {
     digest: String,
     /// When the namespace last changed, or stopped being ready.
     unsettled_since: Option<Instant>,
+    route: Route,
 }
 
 impl<'a> Task<'a> {
     fn new(operator: &'a Operator, namespace: &str) -> Self {
-        let (waker, applied, digest, unsettled_since) = Default::default();
-        Self { operator, namespace: namespace.to_owned(), waker, applied, digest, unsettled_since }
+        let (waker, applied, digest, unsettled_since, route) = Default::default();
+        Self { operator, namespace: namespace.to_owned(), waker, applied, digest, unsettled_since, route }
     }
 
     /// Returns the namespace's name when nothing of Rowveil's is left in it.
@@ -147,13 +148,17 @@ impl<'a> Task<'a> {
         }
 
         // A newer change must not wait for a slow pod, or for a turn to write status.
-        let waits = async { (operator.inquirer.ask(&snapshot.pods).await, operator.status_turns.acquire().await) };
+        let waits = async {
+            self.route.check(&snapshot).await;
+            (operator.inquirer.ask(&snapshot.pods).await, operator.status_turns.acquire().await)
+        };
         let (answers, _turn) = tokio::select! {
             biased;
             done = waits => done,
             () = self.waker.notified() => return Some(Duration::ZERO),
         };
-        let findings = Findings { plan: &plan, digest: &self.digest, applied: &applied, answers: &answers };
+        let routed = matches!(self.route, Route::Open);
+        let findings = Findings { plan: &plan, digest: &self.digest, applied: &applied, answers: &answers, routed };
         let unsettled_for = self.unsettled_since.get_or_insert_with(Instant::now).elapsed();
         let mut settled = true;
         for resource in &snapshot.resources {

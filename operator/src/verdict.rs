@@ -11,6 +11,7 @@ use crate::workload::Rollout;
 /// On its way, with nothing wrong.
 pub const PROGRESSING: &str = "Progressing";
 pub const SCALED_TO_ZERO: &str = "ScaledToZero";
+pub const SERVING: &str = "Serving";
 pub const UNUSED: &str = "Unused";
 pub const UNREACHABLE: &str = "GatewayUnreachable";
 
@@ -22,6 +23,8 @@ pub struct Findings<'a> {
     pub digest: &'a str,
     pub applied: &'a Result<Option<Rollout>, Problem>,
     pub answers: &'a [Answer],
+    /// Whether the Service leads to the pods yet.
+    pub routed: bool,
 }
 
 impl Findings<'_> {
@@ -55,7 +58,7 @@ impl Findings<'_> {
             return Err(Problem::new(PROGRESSING, "the gateway is loading this generation and checking the database"));
         }
         Ok((
-            "Serving",
+            SERVING,
             "every serving pod has this generation, reaches the database and finds the policy true to its schema",
         ))
     }
@@ -112,7 +115,7 @@ impl Findings<'_> {
         let reports: Vec<_> = serving.map(|answer| answer.report.as_ref()).collect::<Option<_>>().ok_or_else(|| {
             Problem::new(UNREACHABLE, format!("a gateway pod does not answer the operator on port {ADMIN_PORT}"))
         })?;
-        if reports.is_empty() {
+        if reports.is_empty() || !self.routed {
             return Err(self
                 .obstacle()
                 .unwrap_or_else(|| Problem::new(PROGRESSING, "the gateway's pods are starting")));

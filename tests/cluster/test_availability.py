@@ -38,7 +38,6 @@ def test_no_call_fails_under_steady_load(shop: Namespace, database: Database) ->
 
     assert shop.get("poddisruptionbudget/rowveil")["spec"]["maxUnavailable"] == 1
     assert all(pod["spec"]["topologySpreadConstraints"] for pod in shop.pods())
-    eventually(Agent.of(shop).answers)
     run("ctr", "--namespace=k8s.io", "images", "tag", "--force", "localhost/rowveil:test", "localhost/rowveil:next")
     with Load(shop, "shop") as load:
         before = names()
@@ -76,7 +75,7 @@ def test_a_rotated_password_is_picked_up(namespace: Namespace, database: Databas
     namespace.apply(secret("shop-db", url=url), tool(), policy(), settings(replicas=1))
     namespace.wait("gatewaysettings/gateway", "Applied")
     agent = Agent.of(namespace)
-    eventually(agent.answers)
+    assert agent.answers()
     pod = namespace.pods()[0]["metadata"]["uid"]
     database.sql("ALTER USER rotating PASSWORD 'new'")
     database.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'rotating'")
@@ -125,11 +124,12 @@ def test_settings_give_tls_a_public_url_and_an_audit_table(
 
     agent = Agent(namespace.address(), namespace.token(), ssl.create_default_context(cafile=certificate))
     agent.headers["Host"] = "data.example.com"
-    operation = eventually(lambda: agent.execute("SELECT 1"))["evidence"]["operation_id"]
+    operation = agent.execute("SELECT 1")["evidence"]["operation_id"]
     assert database.sql(f"SELECT count(*) FROM rowveil_audit a WHERE a::text LIKE '%{operation}%'") == "1"
     agent.headers["Host"] = "elsewhere.example.com"
     assert agent.post("SELECT 1")[0] == 403
 
+    agent.connection.close()
     agent.headers["Host"] = "data.example.com"
     database.sql("ALTER TABLE rowveil_audit ADD CONSTRAINT closed CHECK (false) NOT VALID")
     assert "error" in agent.execute("SELECT 1")
@@ -142,7 +142,6 @@ def test_gateways_serve_through_an_api_server_outage(shop: Namespace) -> None:
     token = shop.token()
     agents = [Agent(pod["status"]["podIP"], token) for pod in shop.pods()]
     load = Load(shop, "shop")
-    eventually(Agent.of(shop).answers)
     run(NODE, "api", "stop")
     with load:
         time.sleep(5)

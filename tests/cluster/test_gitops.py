@@ -123,7 +123,7 @@ def test_keys_survive_pruning_and_can_be_brought(shop: Namespace) -> None:
     eventually(lambda: not shop.owned())
     shop.apply(tool(), policy())
     shop.wait("databasetool/shop", "Serving")
-    assert eventually(lambda: Agent.of(shop).value(EMAIL)) == token
+    assert Agent.of(shop).value(EMAIL) == token
 
     # Lost keys are reported, and never replaced by new ones.
     shop.kubectl("delete", "secret/rowveil-keys")
@@ -163,7 +163,7 @@ def test_kustomize_overlays(
     namespace.wait("gatewaysettings/gateway", "Applied")
     assert len(namespace.pods()) == replicas
     agent = Agent.of(namespace, "analyst-agent")
-    assert eventually(lambda: agent.value("SELECT count(*) FROM orders", f"shop/{connection}/main")) == "60"
+    assert agent.value("SELECT count(*) FROM orders", f"shop/{connection}/main") == "60"
 
 
 @pytest.mark.usefixtures("reinstall")

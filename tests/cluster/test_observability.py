@@ -40,6 +40,9 @@ def collector() -> Iterator[Collector]:
             self.send_response(200)
             self.end_headers()
 
+        def log_message(self, *_: object) -> None:
+            pass
+
     with ThreadingHTTPServer((NODE_ADDRESS, 0), Handler) as server:
         threading.Thread(target=server.serve_forever).start()
         yield f"http://{NODE_ADDRESS}:{server.server_port}", received
