@@ -146,11 +146,17 @@ def scale(_: Database) -> None:
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(fill, (names[offset::4] for offset in range(4))))
     print(f"{len(names) * len(resources)} resources written in {time.monotonic() - started:.1f} s")
-    # A tool has this reason only once each object of its namespace has been applied.
+
+    def deployments() -> int:
+        return len(kubectl("get", "deployments", "--all-namespaces", "-l", OWNED, "--no-headers").splitlines())
+
+    # A namespace's Deployment is its last object. The metric is the cheaper question, so it is asked first.
+    eventually(lambda: metric(pod, 'rowveil_operator_writes_total{kind="Deployment"}') >= len(names), seconds=600)
+    eventually(lambda: deployments() == len(names), seconds=600, pause=1)
+    print(f"All objects applied {time.monotonic() - started:.1f} s after the first write")
     done = 'rowveil_operator_resources{kind="DatabaseTool",ready="False",reason="ScaledToZero"}'
     eventually(lambda: metric(pod, done) == 2 * len(names), seconds=600, pause=0.5)
-    print(f"All objects applied and reported {time.monotonic() - started:.1f} s after the first write")
-    assert len(kubectl("get", "deployments", "--all-namespaces", "-l", OWNED, "-oname").split()) == len(names)
+    print(f"Every tool's status written {time.monotonic() - started:.1f} s after the first write")
     ready = 'rowveil_operator_resources{kind="GatewaySettings",ready="True"'
     eventually(lambda: metric(pod, ready) == len(names), seconds=600, pause=1)
     time.sleep(5)

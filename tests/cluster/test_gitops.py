@@ -1,6 +1,7 @@
 """The operator converges, rests, and keeps to what is its own."""
 
 import base64
+import json
 import os
 import shutil
 import time
@@ -9,7 +10,7 @@ from itertools import permutations
 from pathlib import Path
 
 import pytest
-from agent import Agent, metric
+from agent import Agent, admin, metric
 from cluster import (
     OPERATOR_NAMESPACE,
     ROOT,
@@ -181,6 +182,15 @@ def test_upgrade_and_uninstall(shop: Namespace, new_namespace: Callable[..., Nam
     eventually(lambda: not Namespace(OPERATOR_NAMESPACE).get("pods")["items"])
     assert len(shop.get("rowveil")["items"]) == 2
     assert Agent.of(shop).answers()
+
+    # A Contract from a newer operator may be tighter, so a pod that cannot read it serves nothing.
+    pod, token = shop.pods()[0], shop.token()
+    newer = json.dumps(shop.contract() | {"format": 2})
+    shop.patch("configmap/rowveil-contract", {"data": {"contract.json": newer}})
+    eventually(lambda: admin(pod, "/readyz")[0] == 503)
+    assert Agent(pod["status"]["podIP"], token).post("SELECT 1")[0] == 403
+    assert "ContractUnreadable" in admin(pod, "/report")[1]
+
     shop.kubectl("delete", "databasetool/shop")
     kubectl("delete", "namespace", doomed.name, "--timeout=120s")
     eventually(lambda: not shop.owned())

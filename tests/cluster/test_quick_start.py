@@ -1,9 +1,13 @@
 """From `kubectl apply` to a governed answer."""
 
 import json
+import os
 import re
+import subprocess
 import sys
 import time
+from base64 import b64decode
+from pathlib import Path
 
 import yaml
 from agent import Agent
@@ -71,3 +75,19 @@ def test_from_apply_to_a_governed_answer(namespace: Namespace) -> None:
     namespace.kubectl("delete", "databasetool/shop")
     eventually(lambda: not namespace.owned())
     assert list(namespace.get("secret/rowveil-keys")["data"]) == ["key-1"]
+
+
+def test_a_call_through_a_port_forward_is_reviewed_from_the_pods_logs(shop: Namespace, tmp_path: Path) -> None:
+    with subprocess.Popen(["kubectl", "--namespace", shop.name, "port-forward", "service/rowveil", "8080"]) as forward:
+        try:
+            agent = Agent("localhost", shop.token())
+            reply = eventually(lambda: agent.execute("SELECT city FROM customers WHERE id = 1"))
+        finally:
+            forward.terminate()
+    (tmp_path / "key-1").write_bytes(b64decode(shop.get("secret/rowveil-keys")["data"]["key-1"]))
+    logs = "".join(shop.kubectl("logs", pod["metadata"]["name"]) for pod in shop.pods())
+    assert "SELECT" not in logs
+    audit = [f"{os.environ['ROWVEIL_TEST_BINARIES']}/rowveil", "audit"]
+    records = ["--keys", str(tmp_path), "--from", "-"]
+    run(*audit, "verify", *records, stdin=logs)
+    assert "SELECT city FROM customers" in run(*audit, "show", reply["evidence"]["operation_id"], *records, stdin=logs)
