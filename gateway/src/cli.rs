@@ -17,7 +17,7 @@ use tracing::Level;
 
 pub(crate) use self::{key::generate as generate_key, query::table};
 use crate::{
-    audit,
+    audit, author,
     call::{Caller, Gateway},
     demo,
     identity::{Attributes, Identity},
@@ -64,6 +64,8 @@ enum Command {
     Logout(connections::Logout),
     /// List the saved connections
     Connections,
+    #[command(flatten)]
+    Author(author::Command),
     /// Read and verify the audit trail
     Audit(audit::Args),
     /// Turn tokens back into their values. This is recorded
@@ -109,6 +111,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Login(args) => connections::login(args).await,
         Command::Logout(args) => connections::logout(&args),
         Command::Connections => connections::list(),
+        Command::Author(command) => command.run().await,
         Command::Audit(args) => args.run(default_state()).await,
         Command::Reveal(args) => args.run(default_state()).await,
         Command::Key(key::Command::New(args)) => key::new(args),

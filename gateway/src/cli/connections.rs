@@ -17,7 +17,7 @@ use rowveil_crds::{
 use serde_json::{Value, json};
 
 use super::{exit, manifests, password};
-use crate::{call::Secrets, engine::Family, identity::key_digest, keys::create_private_folder};
+use crate::{author, call::Secrets, engine::Family, identity::key_digest, keys::create_private_folder};
 
 const TOOL: &str = ".tool.yaml";
 const POLICY: &str = ".policy.yaml";
@@ -188,7 +188,7 @@ impl Saved {
             return Ok(());
         }
         let tool = self.read()?.tools.pop().with_context(|| format!("{} is invalid", self.path(TOOL).display()))?;
-        let text = draft(&self.resource, &tool, secrets).await?;
+        let text = author::draft_policy(&self.resource, &tool, secrets).await?;
         let path = self.policy_file();
         match self.draft_file(&text)?.persist_noclobber(&path) {
             Ok(_) => tracing::info!("drafted a cautious policy for {}; review it in {}", self.name, path.display()),
@@ -222,8 +222,4 @@ fn anchor(url: &str) -> anyhow::Result<String> {
     }
     let folder = std::env::current_dir()?.display().to_string().replace('%', "%25").replace('?', "%3F");
     Ok(format!("sqlite://{folder}/{}", path.trim_start_matches("./")))
-}
-
-async fn draft(name: &str, _: &rowveil_crds::DatabaseTool, _: &Secrets) -> anyhow::Result<String> {
-    bail!("write a DisclosurePolicy named {name} in {name}{POLICY}")
 }
