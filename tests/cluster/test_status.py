@@ -133,7 +133,7 @@ def test_the_api_server_says_what_to_write(namespace: Namespace) -> None:
     for manifest, words in [
         (tool(source={"url": "postgres://agent:hunter2@db/shop"}), r"write \$\(PASSWORD\)"),
         (tool(limits={"timeout": "10"}), "like 500ms, 10s"),
-        (tool(limits={"bytes": "1MB"}), "like 65536, 512Ki"),
+        (tool(limits={"bytes": "1MB"}), "limits.bytes.*Ki"),
         (tool(source={"url": "$(URL)", "tls": {"ca": {}}}), "either secretKeyRef or configMapKeyRef"),
         (role(subjects=[{"attributes": {"tenant": "42"}}]), "exactly one of serviceAccount, oidc and apiKey"),
         (role(tables=[{"name": "t", "generalize": [{"column": "dob", "to": "week"}]}]), '"year", "month"'),
