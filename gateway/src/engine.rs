@@ -12,6 +12,8 @@ mod read;
 mod row;
 mod script;
 pub mod sqlite;
+#[cfg(test)]
+mod tests;
 mod url;
 mod write;
 
@@ -21,7 +23,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
-use rowveil_sql::{Prepared, Statement};
+use rowveil_sql::{Engine, Prepared, Statement};
 use sqlx::{AssertSqlSafe, Database, Either, Executor};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -58,6 +60,14 @@ impl Family {
             Some("sqlite") => Ok(Self::Sqlite),
             _ => Err(format!("the URL names no known database; use {FORMS}")),
         }
+    }
+}
+
+/// The longest row that the driver reads correctly.
+pub fn max_row_bytes(engine: Engine) -> u64 {
+    match engine {
+        Engine::MySql | Engine::MariaDb => mysql::MAX_ROW_BYTES,
+        Engine::Postgres | Engine::Sqlite => u64::MAX,
     }
 }
 

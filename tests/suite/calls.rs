@@ -10,6 +10,7 @@ mod proxy;
 mod receipts;
 mod recovery;
 mod replicas;
+mod timing;
 mod values;
 mod writes;
 

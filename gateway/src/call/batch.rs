@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use super::merge;
 use super::{Attempts, Batch, Body, Call, Caller, Connection, Context, Discloser, Fitted, Format, Item, Origin, Reply};
 use crate::budget::Budget;
-use crate::engine::{Cause, Fault, Query, Row, Sink};
+use crate::engine::{self, Cause, Fault, Query, Row, Sink};
 use crate::receipt::{Class, Failure, excerpt};
 use crate::token::Tokenizer;
 
@@ -106,7 +106,7 @@ impl Access<'_> {
             // The row after the last tells whether the result is whole.
             limit: item.max_rows + 1,
             offset: item.offset,
-            max_row_bytes: item.max_bytes,
+            max_row_bytes: item.max_bytes.min(engine::max_row_bytes(self.catalog.engine())),
         }
     }
 

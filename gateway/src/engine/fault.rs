@@ -21,6 +21,8 @@ pub enum Cause {
     SchemaChanged,
     Privilege,
     ReadOnly,
+    NotWritable,
+    Interrupted,
     // Limits.
     Timeout,
     Cancelled,
@@ -56,7 +58,7 @@ pub enum Cause {
 impl Cause {
     /// Whether another attempt at once may succeed.
     pub fn passes(self) -> bool {
-        matches!(self, Self::Unreachable | Self::Disconnected | Self::Contention | Self::Resources)
+        matches!(self, Self::Unreachable | Self::Disconnected | Self::Contention | Self::Resources | Self::NotWritable)
     }
 
     /// Whether the source's credentials or schema should be read again.
@@ -78,6 +80,8 @@ impl Cause {
             Self::SchemaChanged => (TemporarilyUnavailable, "The database's schema has just changed. Try again."),
             Self::Privilege => (NotPermitted, "The gateway's database user lacks a right that this statement needs."),
             Self::ReadOnly => (NotPermitted, "The statement would change data, and this connection only reads."),
+            Self::NotWritable => (TemporarilyUnavailable, "The database accepts no writes at the moment."),
+            Self::Interrupted => (TemporarilyUnavailable, "The statement was stopped from inside the database."),
             Self::Timeout => (QueryExceededPolicy, "The time limit was reached. Filter or aggregate to read less."),
             Self::Cancelled => (Class::Cancelled, "The call was cancelled."),
             Self::TooCostly => {

@@ -125,7 +125,7 @@ impl<'a> Lease<'a> {
         self.state = State::Running;
         let heard = AtomicBool::new(!std::mem::take(&mut self.unproven));
         let (mut done, mut left) = (0, false);
-        let (result, ended) = {
+        let (mut result, ended) = {
             let counting: Listener<'_> = &mut |event| {
                 heard.store(true, Ordering::Relaxed);
                 let position = done;
@@ -152,9 +152,14 @@ impl<'a> Lease<'a> {
         if ended && !left {
             self.state = State::Spoiled;
         }
-        if result.as_ref().is_err_and(|fault| fault.cause == Cause::Disconnected) {
+        match &mut result {
             // What broke this connection has most likely broken the idle ones, and a retry needs a good one.
-            pool.renew();
+            Err(fault) if fault.cause == Cause::Disconnected => pool.renew(),
+            // An administrator's cancellation has the same code as a timeout.
+            Err(fault) if fault.cause == Cause::Timeout && Instant::now() < run.deadline => {
+                fault.cause = Cause::Interrupted;
+            }
+            _ => {}
         }
         Sent { done, result: result.map_err(Fault::started) }
     }

@@ -15,6 +15,9 @@ use super::script::{Script, Step};
 use super::url::{ServerUrl, TlsMode, check_socket};
 use super::{Access, Cell, Driver, Fault, Kind, Listener, Row, Session, Table, Tag, Target, stream};
 
+/// sqlx takes a row that starts with a longer value for the end of the result.
+pub(super) const MAX_ROW_BYTES: u64 = (16 << 20) - 1;
+
 /// The server's own modes that stay. The others change how text is parsed.
 const KEPT_MODES: [&str; 11] = [
     "ALLOW_INVALID_DATES",

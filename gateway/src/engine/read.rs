@@ -171,5 +171,5 @@ impl Lease<'_> {
 
 /// Whether the transaction cannot go on to the next query.
 fn ends_batch(cause: Cause) -> bool {
-    cause.passes() || cause == Cause::Cancelled
+    cause.passes() || matches!(cause, Cause::Cancelled | Cause::Interrupted)
 }

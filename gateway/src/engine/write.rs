@@ -13,7 +13,8 @@ impl Lease<'_> {
         let mut script = Script::new(&self.run.tag);
         let timeout = self.run.timeout;
         self.session()?.begin(Access::Write, timeout, &mut script);
-        self.collect(script).await.map(drop)
+        let begun = self.collect(script).await;
+        begun.map(drop).map_err(|fault| self.if_read_only(fault, &[Cause::ReadOnly, Cause::Unsupported]))
     }
 
     /// Runs one statement to its end, and gives the number of rows that it changed.
@@ -28,8 +29,20 @@ impl Lease<'_> {
             }
             ControlFlow::Continue(())
         };
-        self.send(script.text, &mut listener).await.result?;
+        self.send(script.text, &mut listener)
+            .await
+            .result
+            .map_err(|fault| self.if_read_only(fault, &[Cause::ReadOnly]))?;
         Ok(changed)
+    }
+
+    /// After a failover, open connections may lead to what is now a replica, and new ones to the primary.
+    fn if_read_only(&self, mut fault: Fault, signs: &[Cause]) -> Fault {
+        if signs.contains(&fault.cause) {
+            self.pool.renew();
+            fault.cause = Cause::NotWritable;
+        }
+        fault
     }
 
     pub async fn roll_back(&mut self) {
@@ -41,8 +54,8 @@ impl Lease<'_> {
     pub async fn commit(mut self) -> Result<(), (Fault, Completion)> {
         self.last_chance().map_err(|cause| (cause.into(), Completion::RolledBack))?;
         self.end("COMMIT").await.map_err(|fault| {
-            use Cause::{Disconnected, Resources, Timeout, Tls, Unknown};
-            let refused = !matches!(fault.cause, Disconnected | Resources | Timeout | Tls | Unknown);
+            use Cause::{Disconnected, Interrupted, Resources, Timeout, Tls, Unknown};
+            let refused = !matches!(fault.cause, Disconnected | Interrupted | Resources | Timeout | Tls | Unknown);
             (fault, if refused { Completion::RolledBack } else { Completion::Unknown })
         })
     }

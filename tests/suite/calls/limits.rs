@@ -98,13 +98,13 @@ on_each_kind!(huge_results_stay_out_of_memory);
 async fn cost_applies_only_where_no_rows_are_hidden(engine: Engine) {
     let analyze = if engine.is_postgres() { "ANALYZE" } else { "ANALYZE TABLE n, m" };
     let db = Database::with(engine, &format!("{NUMBERS} CREATE TABLE m AS SELECT i FROM n; {analyze}")).await;
-    let tables = r#"tables: [{name: n, allow: [i]}, {name: m, allow: [i], rows: "i < 100 * :tenant"}]"#;
+    let tables = r#"tables: [{name: n, allow: [i]}, {name: m, allow: [i], rows: "i < 100 AND i <> :tenant"}]"#;
     let (_server, client) = serve(&db, "limits: {cost: 2000}", tables).await;
     let product = |table| format!("SELECT count(*) AS c FROM {table} a, {table} b WHERE a.i + b.i >= 0");
     let reply = batch(&client, &[&product("n"), "SELECT i FROM n WHERE i = 7", &product("m")]).await;
     let results = &reply.result["results"];
     let error = &results["q0"]["error"];
     assert_eq!((&error["class"], &error["completion"]), (&json!("query_exceeded_policy"), &json!("not_started")));
-    assert_eq!((&results["q1"]["data"], &results["q2"]["data"]), (&json!("i\n7"), &json!("c\n10000")));
+    assert_eq!((&results["q1"]["data"], &results["q2"]["data"]), (&json!("i\n7"), &json!("c\n9801")));
 }
 on_servers!(cost_applies_only_where_no_rows_are_hidden);

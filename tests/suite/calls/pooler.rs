@@ -2,7 +2,8 @@
 
 use futures::future::join_all;
 use reqwest::Url;
-use sqlx::{Connection, PgConnection};
+use sqlx::postgres::PgConnectOptions;
+use sqlx::{ConnectOptions, PgConnection};
 use tokio::process::Child;
 
 use super::own_server::{Folder, free_port};
@@ -10,6 +11,10 @@ use super::{ENDLESS, NUMBERS, batch, on_postgres, running, traced};
 use crate::harness::{Database, Engine, Server, api_key, eventually, policy_with};
 
 const CALLERS: usize = 200;
+
+async fn connect(url: &str) -> sqlx::Result<PgConnection> {
+    url.parse::<PgConnectOptions>()?.extra_float_digits(None).connect().await
+}
 
 async fn pgbouncer(db: &Database, folder: &Folder) -> (Child, String) {
     let mut url = Url::parse(&db.url).unwrap();
@@ -25,7 +30,7 @@ async fn pgbouncer(db: &Database, folder: &Folder) -> (Child, String) {
     let program = Some("/usr/sbin/pgbouncer").filter(|path| std::fs::exists(path).unwrap()).unwrap_or("pgbouncer");
     let process = folder.spawn(program, "pgbouncer.ini");
     url.set_port(Some(port)).unwrap();
-    eventually("PgBouncer starts", async || PgConnection::connect(url.as_str()).await.is_ok()).await;
+    eventually("PgBouncer starts", async || connect(url.as_str()).await.is_ok()).await;
     (process, url.into())
 }
 
@@ -34,11 +39,12 @@ async fn every_caller_gets_its_own_answer(engine: Engine) {
     let folder = Folder::new();
     let (_process, url) = pgbouncer(&db, &folder).await;
     // Another client leaves a setting behind on a backend.
-    let mut other = PgConnection::connect(&url).await.unwrap();
+    let mut other = connect(&url).await.unwrap();
     sqlx::raw_sql("SET extra_float_digits = -10").execute(&mut other).await.unwrap();
 
-    let subjects: Vec<_> = (0..CALLERS).map(|at| api_key(&format!("key-{at}"), &format!("tenant: \"{at}\""))).collect();
-    let tables = r#"[{name: n, allow: [i]}, {name: d, allow: [i], rows: "i = :tenant % 10"}]"#;
+    let subjects: Vec<_> =
+        (0..CALLERS).map(|at| api_key(&format!("key-{at}"), &format!("digit: \"{}\"", at % 10))).collect();
+    let tables = r#"[{name: n, allow: [i]}, {name: d, allow: [i], rows: "i = :digit"}]"#;
     let role = format!("roles: [{{name: agent, query: true, subjects: [{}], tables: {tables}}}]", subjects.join(", "));
     let manifests = db.tool_with("shop", "limits: {timeout: 10m}") + &policy_with("shop", &role);
     let server = Server::prepare(&manifests).env(&db.variable(), &url).start().await;

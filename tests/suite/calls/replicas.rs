@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::own_server::Postgres;
-use super::{on_postgres, role};
-use crate::harness::{Engine, KEY, Reply, Server, eventually, resource};
+use super::{on_postgres, role, serve};
+use crate::harness::{Database, Engine, KEY, Reply, Server, eventually, on_engines, resource};
 
 async fn a_lagging_standby_gets_the_stated_action(_: Engine) {
     let mut primary = Postgres::new().await;
@@ -60,3 +60,19 @@ async fn a_lagging_standby_gets_the_stated_action(_: Engine) {
     assert_eq!(read("patient").await.data(), "v\n3");
 }
 on_postgres!(a_lagging_standby_gets_the_stated_action);
+
+async fn a_mysql_replica_whose_lag_cannot_be_read_is_passed_over(engine: Engine) {
+    let db = Database::with(engine, "CREATE TABLE t (v int); INSERT INTO t VALUES (1)").await;
+    let user = &db.name;
+    db.run(&format!("CREATE USER {user}; GRANT SELECT ON t TO {user}")).await;
+    let mut blind = reqwest::Url::parse(&db.url).unwrap();
+    blind.set_username(user).and(blind.set_password(None)).unwrap();
+    for (url, node) in [(format!("$({})", db.variable()), "replica"), (blind.into(), "primary")] {
+        let spec = format!("source: {{replicas: {{urls: ['{url}']}}}}");
+        let (_server, client) = serve(&db, &spec, "tables: [{name: t, allow: [v]}]").await;
+        let reply = client.query("SELECT v FROM t").await;
+        assert_eq!((reply.data(), &reply.envelope()["source"]["q"]["node"]), ("v\n1", &json!(node)));
+    }
+    db.run(&format!("DROP USER {user}")).await;
+}
+on_engines!(a_mysql_replica_whose_lag_cannot_be_read_is_passed_over: mariadb = MariaDb, mysql = MySql);

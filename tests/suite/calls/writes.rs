@@ -4,8 +4,8 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::proxy::{Mode, Proxy};
-use super::{OTHER_KEY, on_each_kind, on_servers, role, serve, serve_at, without_ids};
-use crate::harness::{Database, Engine, KEY, Reply, Server};
+use super::{OTHER_KEY, on_each_kind, on_servers, role, running, serve, serve_at, traced, without_ids};
+use crate::harness::{Database, Engine, KEY, Reply, Server, eventually};
 
 const SHOP: &str = "
     CREATE TABLE customers (id int PRIMARY KEY, tenant int NOT NULL, email varchar(40), visits int NOT NULL DEFAULT 0);
@@ -226,3 +226,63 @@ async fn guessing_unique_values_in_parallel_gains_nothing(engine: Engine) {
     assert!(replies.iter().all(|reply| !reply.is_error));
 }
 super::on_postgres!(guessing_unique_values_in_parallel_gains_nothing);
+
+async fn an_upsert_never_touches_another_tenants_row(engine: Engine) {
+    let scoped = "CREATE TABLE prices (tenant int, sku int, cents int, PRIMARY KEY (tenant, sku));
+        INSERT INTO prices VALUES (2, 1, 100)";
+    let db = Database::with(engine, &format!("{SHOP} {scoped}")).await;
+    let upsert = |name, table, key, column, target| {
+        let tail = match engine.is_mysql() {
+            true => format!("ON DUPLICATE KEY UPDATE {column} = :value"),
+            false => format!("ON CONFLICT ({target}) DO UPDATE SET {column} = :value"),
+        };
+        let parameters = json!([
+            {"name": "key", "type": "string"}, {"name": "value", "type": "integer"},
+            {"name": "tenant", "type": "integer", "fromCaller": "tenant"},
+        ]);
+        let sql = format!("INSERT INTO {table} (tenant, {key}, {column}) VALUES (:tenant, :key, :value) {tail}");
+        json!({"name": name, "writes": true, "maxRows": 1, "parameters": parameters, "sql": sql})
+    };
+    let operations = [
+        upsert("price", "prices", "sku", "cents", "tenant, sku"),
+        upsert("coupon", "coupons", "code", "percent", "code"),
+    ];
+    let members = r#"operations: [price, coupon], tables: [{name: prices, rows: "tenant = :tenant", allow: [sku, cents]},
+        {name: coupons, rows: "tenant = :tenant", allow: [code, percent]}]"#;
+    let (_server, client) = serve(&db, &json!({"operations": operations}).to_string(), members).await;
+    for value in [5, 6] {
+        let reply = client.call("price", json!({"key": "1", "value": value})).await;
+        assert_eq!(reply.only()["rows_affected"], 1, "{}", reply.text);
+    }
+    assert_eq!(db.value("SELECT sum(cents) FROM prices").await, "106");
+
+    // MySQL cannot hold an upsert on a global key to the filter, so there the operation is withdrawn.
+    let reply = client.call("coupon", json!({"key": "THEIRS", "value": 50})).await;
+    assert_eq!(reply.class(), if engine.is_mysql() { "not_permitted" } else { "conflict" });
+    assert_eq!(db.value("SELECT percent FROM coupons WHERE code = 'THEIRS'").await, "5");
+}
+on_each_kind!(an_upsert_never_touches_another_tenants_row);
+
+async fn a_write_that_times_out_is_rolled_back(engine: Engine) {
+    let db = Database::with(engine, SHOP).await;
+    let (_server, client) = serve(&db, &format!("{OPERATIONS}limits: {{timeout: 1s}}"), ROLE).await;
+    eventually("the tool answers", async || !client.query("SELECT 1").await.is_error).await;
+    let (client, trace_id) = traced(&client);
+    db.run("BEGIN; UPDATE customers SET visits = 0 WHERE id = 2").await;
+    let reply = client.call("visit", json!({"ids": [1, 2]})).await;
+    assert_eq!(outcome(&reply), ("query_exceeded_policy", &json!("rolled_back"), &json!(false)));
+    db.run("COMMIT").await;
+    eventually("the write stops", async || running(&db, &trace_id).await == 0).await;
+    assert_eq!(db.value(VISITS).await, "0");
+}
+on_servers!(a_write_that_times_out_is_rolled_back);
+
+async fn a_commit_that_the_database_refuses_is_rolled_back(engine: Engine) {
+    let deferred = "ALTER TABLE coupons DROP CONSTRAINT canary_unique, ADD UNIQUE (code) DEFERRABLE INITIALLY DEFERRED";
+    let db = Database::with(engine, &format!("{SHOP} {deferred}")).await;
+    let (_server, client) = serve(&db, OPERATIONS, ROLE).await;
+    let reply = client.call("add_coupon", json!({"code": "THEIRS", "idempotency_key": "k"})).await;
+    assert_eq!(outcome(&reply), ("conflict", &json!("rolled_back"), &json!(false)));
+    assert_eq!(db.value("SELECT count(*) FROM ledger").await, "0");
+}
+super::on_postgres!(a_commit_that_the_database_refuses_is_rolled_back);

@@ -1,0 +1,55 @@
+//! A benchmark: whether a hidden thing takes longer to answer for than an absent one. `docs/errors.md` has its command.
+
+use std::time::Instant;
+
+use rand::seq::SliceRandom;
+use serde_json::json;
+
+use super::serve;
+use crate::harness::{Database, Engine};
+
+const ROUNDS: usize = 3000;
+
+const SCHEMA: &str = "CREATE TABLE people (id int PRIMARY KEY, tenant int, ssn text); CREATE TABLE salaries (id int);
+    INSERT INTO people SELECT i, 2, 'x' FROM generate_series(2, 20000, 2) i;
+    CREATE TABLE notes (person int REFERENCES people); ANALYZE";
+
+const TOOL: &str = "
+errors: {refusalsPerMinute: 1000000, conflictsPerMinute: 1000000}
+operations:
+  - {name: payroll, sql: SELECT 1}
+  - {name: note, writes: true, parameters: [{name: id, type: integer}], sql: 'INSERT INTO notes (person) VALUES (:id)'}
+";
+
+const ROLE: &str = r#"operations: [note],
+    tables: [{name: people, rows: "tenant = :tenant", allow: [id]}, {name: notes, allow: [person]}]"#;
+
+#[tokio::test]
+#[ignore = "a benchmark"]
+async fn hidden_against_absent() {
+    let db = Database::with(Engine::Postgres, SCHEMA).await;
+    let (_server, client) = serve(&db, TOOL, ROLE).await;
+    let sql = |sql: String| ("execute", json!({"sql": sql}));
+    // Two absent things give the noise.
+    let cases = [
+        ("column", ["ssn", "ssm", "ssl"].map(|name| sql(format!("SELECT {name} FROM people")))),
+        ("table", ["salaries", "salariez", "salariex"].map(|name| sql(format!("SELECT id FROM {name}")))),
+        ("operation", ["payroll", "payrolk", "payrolj"].map(|name| (name, json!({})))),
+        ("parent row", [1000, 1001, 1003].map(|id| ("note", json!({"id": id})))),
+    ];
+    println!("median µs of {ROUNDS} calls each: hidden, absent, another absent");
+    for (what, calls) in cases {
+        let (mut times, mut order) = ([const { Vec::new() }; 3], [0, 1, 2]);
+        for _ in 0..ROUNDS {
+            order.shuffle(&mut rand::rng());
+            for index in order {
+                let (tool, arguments) = calls[index].clone();
+                let start = Instant::now();
+                let reply = client.call(tool, arguments).await;
+                times[index].push(start.elapsed().as_micros());
+                assert!(["not_permitted", "conflict"].contains(&reply.class()), "{}", reply.text);
+            }
+        }
+        println!("{what}: {:?}", times.map(|mut times| *times.select_nth_unstable(ROUNDS / 2).1));
+    }
+}
