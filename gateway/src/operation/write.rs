@@ -148,7 +148,8 @@ impl Writer<'_> {
             // A full page takes no more rows, but each must still be checked.
             let _ = discloser.row(row);
         });
-        let rows = changing.await?;
+        let changed = changing.await?;
+        let rows = self.governed.fixed_rows.unwrap_or(changed);
         if escaped {
             return Err(violated(Violation::OutsideFilter));
         }
