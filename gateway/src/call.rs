@@ -9,6 +9,7 @@ mod item;
 mod merge;
 mod page;
 mod reply;
+mod spelling;
 mod tool;
 
 use std::sync::{Arc, Weak};

@@ -96,7 +96,8 @@ impl<'a> Item<'a> {
             }
             (Cause::Timeout, _) if let Some(connection) = self.connection => {
                 let limit = String::from(connection.spec().limits.timeout);
-                failure.message = format!("The time limit of {limit} was reached. Filter or aggregate to read less.");
+                let advice = if self.is_paged { " Filter or aggregate to read less." } else { "" };
+                failure.message = format!("The time limit of {limit} was reached.{advice}");
             }
             (Cause::TooLarge, _) if self.is_paged => {
                 failure.message.push_str(&format!(" To skip it, use offset {}.", self.offset.saturating_add(1)));

@@ -1,17 +1,14 @@
 //! One result's text, written as its rows arrive and cut exactly at the row and byte limits.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::Format;
+use super::spelling::{push_string, push_tsv, push_value};
 use crate::engine::Kind;
 use crate::envelope::Cut;
-
-/// Clients' JSON parsers give up somewhere past this depth.
-const MAX_JSON_DEPTH: usize = 64;
 
 pub(crate) struct Page {
     format: Format,
@@ -166,7 +163,7 @@ impl Data {
 /// A repeated name gets the first suffix that no column has.
 fn unique<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
     let mut taken: HashSet<String> = names.clone().map(str::to_owned).collect();
-    let mut suffixes = std::collections::HashMap::new();
+    let mut suffixes = HashMap::new();
     let rename = |name: &'a str| {
         let suffix = suffixes.entry(name).or_insert(0);
         loop {
@@ -183,152 +180,59 @@ fn unique<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
     names.map(rename).collect()
 }
 
-/// Copies `text`, with `escape` writing each byte that is `special`. Only ASCII bytes may be.
-fn push_escaped(out: &mut String, mut text: &str, special: impl Fn(u8) -> bool, escape: impl Fn(&mut String, u8)) {
-    while let Some((at, byte)) = text.bytes().enumerate().find(|(_, byte)| special(*byte)) {
-        out.push_str(text.get(..at).unwrap_or_default());
-        escape(out, byte);
-        text = text.get(at + 1..).unwrap_or_default();
-    }
-    out.push_str(text);
-}
-
-fn escape(out: &mut String, byte: u8) {
-    match byte {
-        b'\t' => out.push_str("\\t"),
-        b'\n' => out.push_str("\\n"),
-        b'\r' => out.push_str("\\r"),
-        b'\\' => out.push_str("\\\\"),
-        b'"' => out.push_str("\\\""),
-        _ => out.push_str(&format!("\\u{byte:04x}")),
-    }
-}
-
-fn push_tsv(out: &mut String, text: &str) {
-    push_escaped(out, text, |byte| matches!(byte, b'\t' | b'\n' | b'\r' | b'\\'), escape);
-}
-
-/// Writes `text` as a JSON string.
-pub(super) fn push_string(out: &mut String, text: &str) {
-    out.push('"');
-    push_escaped(out, text, |byte| byte < b' ' || byte == b'"' || byte == b'\\', escape);
-    out.push('"');
-}
-
-/// A value is a string unless another JSON type holds it exactly, for a client that reads numbers as doubles.
-fn push_value(out: &mut String, kind: Kind, text: &str) {
-    match kind {
-        Kind::Integer | Kind::Decimal if survives_as_double(text) => out.push_str(text),
-        Kind::Float if is_json_number(text) && text.parse().is_ok_and(f64::is_finite) => out.push_str(text),
-        Kind::Boolean if text == "t" => out.push_str("true"),
-        Kind::Boolean if text == "f" => out.push_str("false"),
-        Kind::Json => {
-            let start = out.len();
-            if push_document(out, text).is_none() {
-                out.truncate(start);
-                push_string(out, text);
-            }
-        }
-        _ => push_string(out, text),
-    }
-}
-
-/// Not `007`, `NaN` or `Infinity`.
-fn is_json_number(text: &str) -> bool {
-    text.ends_with(|c: char| c.is_ascii_digit()) && serde_json::from_str::<IgnoredAny>(text).is_ok()
-}
-
-fn survives_as_double(text: &str) -> bool {
-    if let Ok(whole) = text.parse::<i64>() {
-        let digits = text.strip_prefix('-').unwrap_or(text);
-        return whole.unsigned_abs() < 1 << 53 && (digits.len() == 1 || !digits.starts_with('0'));
-    }
-    let significant = |text: &str| {
-        let digits: String =
-            text.chars().take_while(|c| !matches!(c, 'e' | 'E')).filter(char::is_ascii_digit).collect();
-        digits.trim_matches('0').to_owned()
-    };
-    // Up to 15 digits always do. Longer ones do if they are what the nearest double prints as.
-    let short = text.len() <= 15 && !text.contains(['e', 'E']);
-    let prints_back =
-        |double: f64| double.abs() < 2f64.powi(53) && significant(&format!("{double:e}")) == significant(text);
-    is_json_number(text) && (short || text.parse().is_ok_and(prints_back))
-}
-
-/// Writes a JSON document without its spaces. Fails on one that a client's parser would change or refuse, and on a
-/// lone `null`, which would pass for SQL's NULL.
-fn push_document(out: &mut String, document: &str) -> Option<()> {
-    if document.trim() == "null" || document.contains("\\ud") || document.contains("\\uD") {
-        return None;
-    }
-    serde_json::from_str::<IgnoredAny>(document).ok()?;
-    // The keys seen in each open object or array.
-    let mut open: Vec<HashSet<&str>> = Vec::new();
-    let (mut rest, mut previous) = (document.trim_start(), "");
-    while let Some(first) = rest.bytes().next() {
-        let length = match first {
-            b'"' => {
-                let mut escaped = true;
-                let closes = |byte: u8| {
-                    !std::mem::replace(&mut escaped, false)
-                        && (byte == b'"' || {
-                            escaped = byte == b'\\';
-                            false
-                        })
-                };
-                rest.bytes().position(closes)? + 1
-            }
-            b'-' | b'0'..=b'9' => {
-                rest.find(|c: char| !c.is_ascii_digit() && !"+-.eE".contains(c)).unwrap_or(rest.len())
-            }
-            _ => 1,
-        };
-        let (token, tail) = rest.split_at_checked(length)?;
-        match first {
-            b'{' | b'[' => open.push(HashSet::new()),
-            b'}' | b']' => drop(open.pop()),
-            b':' if !open.last_mut()?.insert(previous) => return None,
-            b'-' | b'0'..=b'9' if !survives_as_double(token) => return None,
-            _ => {}
-        }
-        if open.len() > MAX_JSON_DEPTH {
-            return None;
-        }
-        out.push_str(token);
-        (rest, previous) = (tail.trim_start(), token);
-    }
-    Some(())
-}
-
 #[cfg(test)]
 mod tests {
+    use rand::rngs::StdRng;
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+    use serde_json::Value;
+
     use super::*;
 
-    fn json(kind: Kind, text: &str) -> String {
-        let mut out = String::new();
-        push_value(&mut out, kind, text);
-        out
+    type Rows = Vec<[Option<String>; 2]>;
+
+    fn write(rows: &Rows, format: Format, max_rows: u64, max_bytes: u64) -> Data {
+        let mut page = Page::new(["a", "b"].into_iter(), format, max_rows, max_bytes);
+        let _ = rows.iter().try_for_each(|row| {
+            page.begin_row()?;
+            row.iter().try_for_each(|cell| page.cell(cell.as_deref().map(|text| (Kind::Text, text))))?;
+            page.end_row()
+        });
+        page.finish()
+    }
+
+    /// As a client would.
+    fn read(data: &Data) -> Rows {
+        let mut json = String::new();
+        data.push_value(&mut json);
+        let unescape = |part: &str| part.replace("\\t", "\t").replace("\\n", "\n").replace("\\r", "\r");
+        let cell =
+            |text: &str| (text != "\\N").then(|| text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\"));
+        let line = |line: &str| line.split('\t').map(cell).collect::<Vec<_>>().try_into().unwrap();
+        let object = |row: &Value| ["a", "b"].map(|key| row[key].as_str().map(str::to_owned));
+        match serde_json::from_str(&json).unwrap() {
+            Value::String(tsv) => tsv.split('\n').skip(1).map(line).collect(),
+            list => list.as_array().unwrap().iter().map(object).collect(),
+        }
     }
 
     #[test]
-    fn a_number_is_a_string_exactly_when_a_double_would_change_it() {
-        for text in ["0", "-7", "9007199254740991", "12.50", "0.1000000000000000000", "0.30000000000000004"] {
-            assert_eq!(json(Kind::Decimal, text), text);
-        }
-        for text in ["9007199254740993", "100000000000000000000", "0.12345678901234567891", "007", "NaN", "1e999"] {
-            assert_eq!(json(Kind::Decimal, text), format!("\"{text}\""));
-        }
-    }
-
-    #[test]
-    fn a_document_is_embedded_only_if_a_parser_keeps_it() {
-        assert_eq!(
-            json(Kind::Json, r#" {"a\" ": [1.5, true, null], "b\\": {"a": "é"}}"#),
-            r#"{"a\" ":[1.5,true,null],"b\\":{"a":"é"}}"#
-        );
-        let deep = "[".repeat(200) + &"]".repeat(200);
-        for text in [r#"{"n": 12345678901234567890}"#, r#"{"a": 1, "a": 2}"#, r#""\ud800""#, "null", "{", &deep] {
-            assert_eq!(serde_json::from_str::<String>(&json(Kind::Json, text)).unwrap(), text);
+    fn a_page_holds_exactly_the_rows_that_fit() {
+        let mut random = StdRng::seed_from_u64(1);
+        let letters = ['\t', '\n', '\r', '\\', '"', '\0', '\u{1f}', 'N', 't', 'é', '😀'];
+        for format in [Format::Tsv, Format::Json].into_iter().cycle().take(2000) {
+            let (count, max_rows, max_bytes) =
+                (random.random_range(0..6), random.random_range(0..6), random.random_range(3..120));
+            let mut cell = |_| {
+                let length = random.random_range(0..6usize).checked_sub(1)?;
+                Some((0..length).map(|_| letters.choose(&mut random).unwrap()).collect::<String>())
+            };
+            let rows: Rows = (0..count).map(|_| std::array::from_fn(&mut cell)).collect();
+            let fits = |count: &u64| write(&rows, format, *count, u64::MAX).text.len() as u64 <= max_bytes;
+            let fitting = (0..=max_rows.min(count)).rfind(fits).unwrap();
+            let data = write(&rows, format, max_rows, max_bytes);
+            assert_eq!((data.rows, data.cut.is_some()), (fitting, fitting < count));
+            assert_eq!(read(&data), rows[..fitting as usize]);
         }
     }
 

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use tokio::sync::RwLockReadGuard;
 use tokio::time::Instant;
 
-use super::page::push_string;
+use super::spelling::push_string;
 use super::{Batch, Caller, Connection, Context, Format, Item, Reply};
 use crate::envelope::{DataDigest, Envelope, id};
 use crate::operation::Operation;

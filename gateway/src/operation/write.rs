@@ -155,7 +155,7 @@ impl Writer<'_> {
         }
         let most = self.operation.declared.max_rows();
         if rows > most {
-            let message = format!("The write would change more than {most} rows, which is the most that it may.");
+            let message = format!("The write would change too many rows. Its limit is {most}.");
             return Err(Stop::Refused(Failure::new(Class::QueryExceededPolicy, message)));
         }
         item.written = Some(Written { rows, replayed: false });

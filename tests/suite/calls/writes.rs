@@ -286,3 +286,14 @@ async fn a_commit_that_the_database_refuses_is_rolled_back(engine: Engine) {
     assert_eq!(db.value("SELECT count(*) FROM ledger").await, "0");
 }
 super::on_postgres!(a_commit_that_the_database_refuses_is_rolled_back);
+
+async fn a_delete_does_not_cascade_into_another_tenants_rows(engine: Engine) {
+    let notes = "CREATE TABLE notes (tenant int, code varchar(20), FOREIGN KEY (code) REFERENCES coupons (code) ON DELETE CASCADE);
+        INSERT INTO notes VALUES (2, 'MINE')";
+    let db = Database::with(engine, &format!("{SHOP} {notes}")).await;
+    let members = ROLE.replace("tables: [", r#"tables: [{name: notes, rows: "tenant = :tenant", allow: [code]}, "#);
+    let (_server, client) = serve(&db, OPERATIONS, &members).await;
+    assert_eq!(client.call("drop_coupon", json!({"code": "MINE"})).await.class(), "conflict");
+    assert_eq!(db.value("SELECT count(*) FROM notes").await, "1");
+}
+on_each_kind!(a_delete_does_not_cascade_into_another_tenants_rows);
