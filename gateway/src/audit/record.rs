@@ -42,9 +42,6 @@ pub struct Diagnostic<'a> {
     pub query: Text<'a>,
     /// Counts from 1. A refusal made no attempt, and has 0.
     pub attempt: u32,
-    /// The SQLSTATE or error number.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub code: Option<Text<'a>>,
     /// The driver's text, or the refusal's.
     pub message: Text<'a>,
 }

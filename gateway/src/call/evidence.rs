@@ -163,14 +163,11 @@ impl Call<'_> {
         for item in items {
             let refusal = item.outcome.as_ref().err().filter(|_| item.diagnostics.is_empty());
             let faults = item.diagnostics.iter().map(|(attempt, message)| (*attempt, message));
-            diagnostics.extend(faults.chain(refusal.map(|failure| (item.attempts, &failure.message))).map(
-                |(attempt, message)| Diagnostic {
-                    query: item.name.into(),
-                    attempt,
-                    code: None,
-                    message: message.into(),
-                },
-            ));
+            diagnostics.extend(
+                faults
+                    .chain(refusal.map(|failure| (item.attempts, &failure.message)))
+                    .map(|(attempt, message)| Diagnostic { query: item.name.into(), attempt, message: message.into() }),
+            );
         }
         Sealed {
             subject: self.caller.subject.as_str().into(),

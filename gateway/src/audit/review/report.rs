@@ -209,8 +209,7 @@ fn describe_outcome(outcome: &Outcome<'_>, section: &mut Section<'_>) {
 fn diagnostics(query: &str, sealed: &Sealed<'_>) -> String {
     let lines = sealed.diagnostics.iter().filter(|diagnostic| diagnostic.query == query).map(|diagnostic| {
         let attempt = if diagnostic.attempt > 0 { format!("attempt {}: ", diagnostic.attempt) } else { String::new() };
-        let code = diagnostic.code.as_ref().map(|code| format!("[{code}] ")).unwrap_or_default();
-        format!("{attempt}{code}{}", diagnostic.message)
+        format!("{attempt}{}", diagnostic.message)
     });
     lines.collect::<Vec<_>>().join("\n")
 }
