@@ -1,8 +1,22 @@
 -- wrk's side of load.py. Each call gets a new key, which is also its JSON-RPC id, so each reply can be held against the
 -- rows that its own call asked for.
 --
--- Arguments: the first and last key, how many `~` a reply holds, the request's body, and texts that the reply must hold.
--- In the last two, <N> stands for the key plus N.
+-- Arguments: seconds, connections, the first and last key, how many `~` a reply holds, the request's body, and texts
+-- that the reply must hold. In the last two, <N> stands for the key plus N.
+
+local ffi = require("ffi")
+ffi.cdef([[
+  int clock_gettime(int clock, long time[2]);
+  int getpid(void);
+  int kill(int pid, int signal);
+]])
+local CLOCK_MONOTONIC, SIGINT = 1, 2
+local time = ffi.new("long[2]")
+
+local function now()
+  ffi.C.clock_gettime(CLOCK_MONOTONIC, time)
+  return tonumber(time[0]) + tonumber(time[1]) / 1e9
+end
 
 local threads = {}
 
@@ -24,22 +38,32 @@ local function template(text)
   end
 end
 
-local first, last, marks, message
+local deadline, busy, first, last, marks, message
 local expected = {}
 
 function init(args)
-  first, last, marks = tonumber(args[1]), tonumber(args[2]), tonumber(args[3])
+  deadline, busy = now() + args[1], tonumber(args[2])
+  first, last, marks = tonumber(args[3]), tonumber(args[4]), tonumber(args[5])
   -- All keys have the same number of digits, so one Content-Length serves.
-  local sample = template(args[4])(first)
-  message = template(wrk.format("POST", nil, nil, sample):sub(1, -#sample - 1) .. args[4])
-  for index = 5, #args do
+  local sample = template(args[6])(first)
+  message = template(wrk.format("POST", nil, nil, sample):sub(1, -#sample - 1) .. args[6])
+  for index = 7, #args do
     table.insert(expected, template(args[index]))
   end
   math.randomseed(os.time())
   wrong = 0
 end
 
+-- wrk would end by hanging up on running calls. A server then cancels them and drops their database connections, and
+-- the next run pays for new ones. So each connection falls silent after its last reply, and the last one stops wrk.
 function request()
+  if now() > deadline then
+    busy = busy - 1
+    if busy == 0 then
+      ffi.C.kill(ffi.C.getpid(), SIGINT)
+    end
+    return ""
+  end
   return message(first + 2 * math.random(0, (last - first) / 2))
 end
 

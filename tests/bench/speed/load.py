@@ -60,10 +60,10 @@ def over_http(
     sample = server.send(fill(body, FIRST))
     check(sample, work, FIRST)
     ends = ["~<0>", f"~<{2 * work.rows - 2}>"] if work.rows else []
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "30s"]
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds + 30}s", "--timeout", "30s"]
     command += [f"-H{name}: {value}" for name, value in server.headers().items()]
     command += ["-s", str(Path(__file__).with_name("load.lua")), f"http://127.0.0.1:{server.port}/mcp", "--"]
-    command += [str(FIRST), str(LAST_KEY), str(sample.count("~")), body, *ends, *work.holds]
+    command += [*map(str, (seconds, connections, FIRST, LAST_KEY, sample.count("~"))), body, *ends, *work.holds]
     meter = Meter(server.pid, engine)
     done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=seconds + 60)
     calls, microseconds, p99, failed = map(float, done.stdout.splitlines()[-1].split())
