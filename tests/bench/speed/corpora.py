@@ -6,13 +6,14 @@ import subprocess
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import databases
 import psycopg
 import servers
 import shop
-from servers import KEY, Json, execute, role
+from servers import KEY, Call, Json, execute, role
 from setting import Setting, built, figure, table
 
 TPCH_TABLES = ["customer", "orders", "lineitem", "part", "partsupp", "supplier", "nation", "region"]
@@ -58,29 +59,32 @@ def tpch(setting: Setting) -> None:
     corpus = setting.corpora / "tpch"
     rules = [{"name": name, "verbatim": ["*"], **TPCH_FILTERS.get(name, {})} for name in TPCH_TABLES]
     limits = {"limits": {"rows": 100_000, "bytes": "64Mi", "timeout": "60s"}}
-    # PostgreSQL may turn to a generic plan at a statement's sixth run, so the small set is timed past that.
-    for copies, rounds in [(1, 1)] if setting.smoke else [(1, 15), (10, 3)]:
+    # PostgreSQL may turn to a generic plan at a statement's sixth run, so most runs come after that.
+    rounds = 1 if setting.smoke else 13
+    for copies in [1] if setting.smoke else [1, 10]:
         url = databases.postgres("\n".join([databases.dump(corpus, "tpch"), *multiplied(copies), TPCH_TENANTS]))
         with (
             servers.rowveil(setting.scratch, url, {"roles": [role(KEY, rules)]}, limits) as server,
             psycopg.connect(url, autocommit=True, options="-c search_path=by_hand,public") as bare,
+            server.connect() as kept,
         ):
-            server.answer(execute("SELECT 1"))
-            times = {query["id"]: compare(server, bare, query["sql"], rounds) for query in queries(corpus)}
+            ask = partial(server.answer, kept=kept)
+            ask(execute("SELECT 1"))
+            times = {query["id"]: compare(ask, bare, query["sql"], rounds) for query in queries(corpus)}
         ratios = {name: ours / by_hand for name, (by_hand, ours) in times.items()}
         rows: list[list[str | float]] = [[name, *times[name], ratios[name]] for name in times]
         rows += [["Median", "", "", statistics.median(ratios.values())], ["Worst", "", "", max(ratios.values())]]
         table(f"TPC-H, the corpus's rows × {copies}", ["Query", "By hand, ms", "Through Rowveil, ms", "Ratio"], rows)
 
 
-def compare(server: servers.HttpServer, bare: psycopg.Connection, sql: str, rounds: int) -> tuple[float, float]:
+def compare(ask: Callable[[Call], Json], bare: psycopg.Connection, sql: str, rounds: int) -> tuple[float, float]:
     """The median milliseconds of each, once they are seen to give the same rows."""
     by_hand, ours = [], []
     for _ in range(rounds):
         start = time.perf_counter()
         result = bare.pgconn.exec_(sql.encode())
         middle = time.perf_counter()
-        answer = server.answer(execute(sql))["results"]["q0"]
+        answer = ask(execute(sql))["results"]["q0"]
         ours.append(time.perf_counter() - middle)
         by_hand.append(middle - start)
         cells = ([result.get_value(row, column) for column in range(result.nfields)] for row in range(result.ntuples))

@@ -6,7 +6,7 @@ import os
 import socket
 import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
@@ -52,14 +52,17 @@ class HttpServer:
             "Authorization": f"Bearer {self.bearer}",
         }
 
-    def send(self, body: str) -> str:
-        with closing(HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
-            connection.request("POST", "/mcp", body, self.headers())
+    def connect(self) -> closing[HTTPConnection]:
+        return closing(HTTPConnection("127.0.0.1", self.port, timeout=120))
+
+    def send(self, body: str, kept: HTTPConnection | None = None) -> str:
+        with nullcontext(kept) if kept else self.connect() as connection:
+            connection.request("POST", "/mcp", body.encode(), self.headers())
             return connection.getresponse().read().decode()
 
-    def answer(self, call: Call) -> Json:
+    def answer(self, call: Call, kept: HTTPConnection | None = None) -> Json:
         """The object in Rowveil's reply."""
-        answer: Json = json.loads(json.loads(self.send(message(call)))["result"]["content"][0]["text"])
+        answer: Json = json.loads(json.loads(self.send(message(call), kept))["result"]["content"][0]["text"])
         return answer
 
 
