@@ -1,8 +1,10 @@
 //! Finds and reads the manifests that `-f` names.
 
 use std::{
-    fs,
+    collections::BTreeMap,
+    fs, io,
     path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
 };
 
 use anyhow::Context;
@@ -31,10 +33,29 @@ pub fn read(paths: &[PathBuf]) -> anyhow::Result<Manifests> {
         for file in files(path)? {
             let name = file.display().to_string();
             if texts.iter().all(|(earlier, _)| *earlier != name) {
-                let text = fs::read_to_string(&file).with_context(|| format!("cannot read {name}"))?;
+                let text = text(&file).with_context(|| format!("cannot read {name}"))?;
                 texts.push((name, text));
             }
         }
     }
     Ok(Manifests::read(texts))
+}
+
+/// `-` is standard input. Like any pipe, such as `<(kustomize build)`, it can be read only once, so its text is kept.
+fn text(file: &Path) -> io::Result<String> {
+    static PIPED: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+    let mut piped = PIPED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(text) = piped.get(file) {
+        return Ok(text.clone());
+    }
+    let text = if is_stdin(file) { io::read_to_string(io::stdin()) } else { fs::read_to_string(file) }?;
+    if !is_stdin(file) && file.metadata()?.is_file() {
+        return Ok(text);
+    }
+    piped.insert(file.to_owned(), text.clone());
+    Ok(text)
+}
+
+pub(super) fn is_stdin(file: &Path) -> bool {
+    file == Path::new("-")
 }

@@ -92,7 +92,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let output = format.unwrap_or(if io::stdout().is_terminal() { Output::Table } else { Output::Tsv });
     let sql = match sql.filter(|sql| sql != "-") {
         Some(sql) => sql,
-        None if io::stdin().is_terminal() => return Ok(super::report("error: give the SQL to run", exit::USAGE)),
+        None if io::stdin().is_terminal() || served.reads_stdin() => {
+            return Ok(super::report("error: give the SQL to run", exit::USAGE));
+        }
         None => io::read_to_string(io::stdin()).context("cannot read the SQL")?.trim_start_matches('\u{feff}').into(),
     };
     let gateway = Served::new(served, &[])?.start().await?;

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use axum_server::tls_rustls::RustlsConfig;
 use rowveil_crds::quantity::Duration;
 use tokio_util::sync::CancellationToken;
@@ -77,6 +77,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         pod.ready();
         (pod.gateway.clone(), http.serve(listener, &pod.gateway, authenticator, Some(&pod.namespace), stop).await)
     } else if stdio {
+        ensure!(!served.reads_stdin(), "with --stdio, standard input is the client's; give the manifests as a file");
         let gateway = Served::new(served, &register)?.start_and_follow().await?;
         (gateway.clone(), serve_stdio(gateway, persona).await)
     } else {

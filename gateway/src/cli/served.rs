@@ -22,7 +22,7 @@ const DRAFT_RETRY: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(super) struct ServedArgs {
-    /// A manifest, or a folder of them; may be repeated [default: the saved connections]
+    /// A manifest, a folder of them, or - for standard input; may be repeated [default: the saved connections]
     #[arg(short, long = "file", value_name = "PATH")]
     files: Vec<PathBuf>,
     /// The folder for keys and the audit trail [default: rowveil in the user's data folder]
@@ -30,6 +30,12 @@ pub(super) struct ServedArgs {
     state: Option<PathBuf>,
     #[command(flatten)]
     sink: audit::SinkArgs,
+}
+
+impl ServedArgs {
+    pub(super) fn reads_stdin(&self) -> bool {
+        self.files.iter().any(|file| manifests::is_stdin(file))
+    }
 }
 
 pub(super) struct Served {

@@ -22,6 +22,10 @@ use super::Endpoint;
 /// How long running calls may take to end. With the drain delay, it fits in a pod's default grace period of 30 s.
 const GRACE: Duration = Duration::from_secs(20);
 
+const FIRST_REQUEST: Duration = Duration::from_secs(30);
+/// Longer than proxies and clients keep an idle connection, so that they close it first and no request meets a close.
+const IDLE: Duration = Duration::from_secs(11 * 60);
+
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
@@ -43,7 +47,9 @@ impl Listener {
     /// told to stop. Meanwhile each reply closes its connection, which moves the client to another replica.
     pub async fn serve(self, endpoint: Endpoint, stop: CancellationToken, drain_delay: Duration) -> io::Result<()> {
         let handle = Handle::new();
-        let server = axum_server::from_tcp(self.socket)?.handle(handle.clone());
+        let mut server =
+            axum_server::from_tcp(self.socket)?.handle(handle.clone()).first_request_timeout(FIRST_REQUEST);
+        server.http_builder().http1().header_read_timeout(IDLE);
         let shared = Arc::new((endpoint, stop.clone()));
         let respond = move |request: Request| async move {
             let (endpoint, stop) = &*shared;

@@ -58,6 +58,15 @@ async fn query_prints_tsv_json_or_a_table() {
 }
 
 #[tokio::test]
+async fn manifests_may_come_from_a_pipe() {
+    let (_db, manifests) = shop_database().await;
+    for pipe in ["-", "/dev/stdin"] {
+        let outcome = Program::new().run_with_input(&["query", "-f", pipe, "SELECT 1 AS one"], &manifests).await;
+        assert_eq!(outcome.success(), "one\n1\n");
+    }
+}
+
+#[tokio::test]
 async fn exit_codes_tell_what_happened() {
     let (db, manifests) = shop_database().await;
     let program = Program::new();
