@@ -1,6 +1,7 @@
 //! What a column holds, judged by its name, its type, its table and a sample of its values.
 
 mod content;
+mod subject;
 mod words;
 
 use std::collections::HashMap;
@@ -10,6 +11,7 @@ use rowveil_sql::{Column, Kind, Relation, Schema};
 
 pub use self::content::Content;
 use self::content::Shape;
+pub use self::subject::Subject;
 pub use self::words::{Topic, Words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,20 +56,6 @@ pub struct Verdict {
     pub by_content: bool,
 }
 
-/// What a table's rows stand for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Subject {
-    People,
-    /// People's addresses, phone numbers and the like.
-    Particulars,
-    Credentials,
-    Venues,
-    Things,
-    /// Tasks, tickets and other things that people write about.
-    Writings,
-    Unknown,
-}
-
 impl Nature {
     pub fn describe(self) -> &'static str {
         match self {
@@ -89,47 +77,6 @@ impl Nature {
             Self::FreeText => "free text",
             Self::Doubtful(cause) => cause,
         }
-    }
-}
-
-impl Subject {
-    pub fn of(relation: &Relation) -> Self {
-        use Topic::*;
-        let name = Words::of(&relation.name).without_filler();
-        let columns: Vec<_> = relation.columns.iter().map(|column| Words::of(&column.name)).collect();
-        let any_column = |topics: &[Topic]| columns.iter().any(|words| topics.iter().any(|it| words.ends_in(*it)));
-        let ends_in = |topics: &[Topic]| topics.iter().any(|topic| name.ends_in(*topic));
-        let has_gender = columns.iter().any(|words| ["gender", "sex"].contains(&words.last()));
-        let refers_to = |topic| {
-            columns.iter().map(|it| it.without_last(Key)).any(|it| it.ends_in(topic) && !it.has(Trait) && !it.has(Name))
-        };
-        let is_venues_location = name.last().starts_with("location") && refers_to(Venue) && !refers_to(Person);
-        if ends_in(&[Secret]) || ["session", "sessions", "keys"].contains(&name.last()) {
-            Self::Credentials
-        } else if ends_in(&[Person]) || any_column(&[Birth]) {
-            Self::People
-        } else if ends_in(&[Street, Phone, Email, Official, Financial, PersonName]) {
-            Self::Particulars
-        } else if ends_in(&[Venue]) && !name.has(Person) || is_venues_location {
-            Self::Venues
-        } else if ends_in(&[Thing]) {
-            Self::Things
-        } else if has_gender
-            || any_column(&[PersonName, Official])
-            || any_column(&[Name]) && any_column(&[Email, Phone])
-        {
-            Self::People
-        } else if ends_in(&[Written]) {
-            Self::Writings
-        } else if name.has(Person) && any_column(&[Name, Street, Postal]) {
-            Self::Particulars
-        } else {
-            Self::Unknown
-        }
-    }
-
-    pub fn is_personal(self) -> bool {
-        matches!(self, Self::People | Self::Particulars)
     }
 }
 
