@@ -228,7 +228,7 @@ impl Case<'_> {
         if words.ends_in(Person) || words.last() == "by" || personal && ["first", "last"].contains(&words.last()) {
             return Some(Nature::Identifier(Identifier::Name));
         }
-        let is_text = self.column.kind == Kind::Text;
+        let is_text = self.column.kind == Kind::Text || self.column.type_name.is_empty();
         if is_text && (words.ends_in(Prose) || words.ends_in(Description) && personal) {
             return Some(Nature::FreeText);
         }

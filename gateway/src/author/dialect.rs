@@ -1,6 +1,6 @@
-//! The SQL that the author's tools run, where it differs between engines.
+//! Where the engines differ for the author's tools: mostly the SQL that they run.
 
-use rowveil_sql::Engine;
+use rowveil_sql::{Engine, Kind};
 
 /// Enough of a value to see what it is.
 const SAMPLED_CHARACTERS: u32 = 400;
@@ -11,6 +11,11 @@ pub fn start_of_text(engine: Engine, column: &str) -> String {
         Engine::MySql | Engine::MariaDb => format!("LEFT(CAST({column} AS CHAR), {SAMPLED_CHARACTERS})"),
         Engine::Sqlite => format!("substr(CAST({column} AS TEXT), 1, {SAMPLED_CHARACTERS})"),
     }
+}
+
+/// SQLite has no type for dates, so they are often declared as text, or not at all.
+pub fn may_hold_dates(engine: Engine, kind: Kind) -> bool {
+    matches!(kind, Kind::Date | Kind::Timestamp) || engine == Engine::Sqlite && matches!(kind, Kind::Text | Kind::Other)
 }
 
 /// Rows of `view` or `function`, schema, name and text. The text is empty where the user may not read it.

@@ -82,3 +82,18 @@ async fn what_was_not_measured_or_is_named_outright_does_not_pass() {
         assert_holds(&(outcome.stdout + &outcome.stderr), &[words]);
     }
 }
+
+#[tokio::test]
+async fn a_date_kept_as_text_and_a_second_address_count_too() {
+    let script = "
+        CREATE TABLE addresses (id int PRIMARY KEY, zip text);
+        INSERT INTO addresses VALUES (1, '10115'), (2, '10117');
+        CREATE TABLE users (id int, dob text, home int REFERENCES addresses, work int REFERENCES addresses, notes);
+        INSERT INTO users VALUES (1, '1990-01-05', 1, 1, 'a'), (2, '1990-07-09', 1, 2, 'b')";
+    let db = Database::with(Engine::Sqlite, script).await;
+    let user = user_with(&(db.tool("t") + &policy("t", r#"[{name: "*", allow: ["*"]}]"#)));
+    let report = run(&user, "risk", &["--k", "2"]).await.success();
+    assert_holds(&report, &["generalize dob with to: year; generalize addresses.zip with prefix: 4."]);
+    let draft = super::treatments(&user.run(&["init", &db.url]).await.success());
+    assert_eq!((&*draft["users.dob"], &*draft["users.notes"]), ("year", "redact"));
+}

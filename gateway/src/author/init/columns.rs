@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use rowveil_crds::policy::{Generalization, Tokenize};
-use rowveil_sql::{Column, Kind, Relation, Schema};
+use rowveil_sql::{Column, Engine, Kind, Relation, Schema};
 
 use super::sample::Sample;
 use crate::author::classify::{Identifier, Nature, Quasi, Verdict, Words, classify};
+use crate::author::dialect;
 use crate::author::links::{ColumnId, key_groups};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,7 +30,7 @@ pub struct Decision {
 /// For each relation, one decision for each column.
 pub fn decide(schema: &Schema, relations: &[&Relation], samples: &[Sample]) -> Vec<Vec<Decision>> {
     let mut decisions: Vec<_> =
-        relations.iter().zip(samples).map(|(relation, sample)| table(relation, sample)).collect();
+        relations.iter().zip(samples).map(|(relation, sample)| table(schema.engine, relation, sample)).collect();
     let places: HashMap<_, _> = relations.iter().enumerate().map(|(at, it)| ((&it.schema, &it.name), at)).collect();
     for group in key_groups(schema) {
         let place = |id: &ColumnId<'_>| Some((*places.get(&(&id.relation.schema, &id.relation.name))?, id.position));
@@ -70,11 +71,11 @@ impl Decision {
     }
 }
 
-fn table(relation: &Relation, sample: &Sample) -> Vec<Decision> {
+fn table(engine: Engine, relation: &Relation, sample: &Sample) -> Vec<Decision> {
     let contents = if let Sample::Taken(contents) = sample { contents.as_slice() } else { &[] };
     let verdicts = classify(relation, contents);
     let mut decisions: Vec<_> =
-        relation.columns.iter().zip(verdicts).map(|(it, verdict)| column(it, verdict)).collect();
+        relation.columns.iter().zip(verdicts).map(|(it, verdict)| column(engine, it, verdict)).collect();
     if decisions.iter().any(|decision| decision.choice != Choice::Allow) {
         let generated = relation.columns.iter().zip(&mut decisions).filter(|(column, _)| column.generated);
         for (_, decision) in generated.filter(|(_, decision)| matches!(decision.choice, Choice::Allow | Choice::Redact))
@@ -86,20 +87,22 @@ fn table(relation: &Relation, sample: &Sample) -> Vec<Decision> {
     decisions
 }
 
-fn column(column: &Column, Verdict { nature, by_content }: Verdict) -> Decision {
+fn column(engine: Engine, column: &Column, Verdict { nature, by_content }: Verdict) -> Decision {
     let is_number = matches!(column.kind, Kind::Integer | Kind::Decimal | Kind::Float);
     let is_single = !matches!(column.kind, Kind::Json | Kind::Binary) && !column.type_name.ends_with(']');
     let choice = match nature {
         Nature::Ordinary | Nature::Quasi(Quasi::Trait) => Choice::Allow,
         Nature::Identifier(identifier) if is_single => Choice::Tokenize(class(identifier).to_owned()),
-        Nature::Quasi(Quasi::Birth) if matches!(column.kind, Kind::Date | Kind::Timestamp) => {
+        Nature::Quasi(Quasi::Birth) if dialect::may_hold_dates(engine, column.kind) && !is_year(column) => {
             Choice::Generalize(Generalization::Year)
         }
         Nature::Quasi(Quasi::Birth) if is_number && is_year(column) => Choice::Generalize(Generalization::Bucket(5)),
         Nature::Quasi(Quasi::Age) if is_number => Choice::Generalize(Generalization::Bucket(10)),
         Nature::Quasi(Quasi::Pay) => Choice::Generalize(Generalization::Bucket(10_000)),
         Nature::Quasi(Quasi::Postal) if is_single => Choice::Generalize(Generalization::Prefix(3)),
-        Nature::FreeText if matches!(column.kind, Kind::Text | Kind::Json) => Choice::Redact,
+        Nature::FreeText if matches!(column.kind, Kind::Text | Kind::Json) || column.type_name.is_empty() => {
+            Choice::Redact
+        }
         _ => Choice::Hide,
     };
     let reason = match nature {

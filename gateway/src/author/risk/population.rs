@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use rowveil_crds::policy::{Generalization, Generalize, Granularity, Role, TableRule, Tokenize};
-use rowveil_sql::{Column, Join, Kind, NamePattern, Relation, Table, Treatment};
+use rowveil_sql::{Column, Join, Kind, NamePattern, Relation, Schema, Table, Treatment};
 
 use super::report::Step;
 use crate::author::classify::{self, Nature, Subject, Survey, Topic, Words};
 use crate::author::project::RoleView;
-use crate::author::text;
+use crate::author::{dialect, text};
 
 pub struct Population<'a> {
     pub view: &'a RoleView<'a>,
@@ -24,8 +24,8 @@ pub struct Population<'a> {
 }
 
 pub struct Quasi<'a> {
-    /// 0 for the table of people, and then each join.
-    table: usize,
+    /// 0 for the table of people, and then each join. A home and a work address are two joins to one column.
+    tables: Vec<usize>,
     label: String,
     column: &'a Column,
     treatment: &'a Treatment,
@@ -78,7 +78,8 @@ impl<'a> Population<'a> {
         joins: Vec<Join<'a>>,
         chosen: &[String],
     ) -> Self {
-        let (mut quasi, mut identifiers, mut tokenized, mut lookups) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut quasi: Vec<Quasi<'a>> = Vec::new();
+        let (mut identifiers, mut tokenized, mut lookups) = (Vec::new(), Vec::new(), Vec::new());
         for (index, table) in [table].into_iter().chain(joins.iter().map(|join| join.parent)).enumerate() {
             let Some(relation) = view.relation(table) else { continue };
             let verdicts = survey.verdicts(relation);
@@ -95,13 +96,17 @@ impl<'a> Population<'a> {
                     _ => Words::of(&column.name).without_last(Topic::Key).ends_in(Topic::Trait),
                 };
                 match treatment {
+                    _ if [&identifiers, &tokenized, &lookups].iter().any(|list| list.contains(&label)) => {}
                     Treatment::Tokenize { lookup: false, .. } => tokenized.push(label),
                     Treatment::Tokenize { lookup: true, .. } if !is_quasi => lookups.push(label),
                     Treatment::Redact => {}
-                    _ if is_quasi => {
-                        let ladder = ladder(column, verdict.nature, treatment);
-                        quasi.push(Quasi { table: index, label, column, treatment, ladder });
-                    }
+                    _ if is_quasi => match quasi.iter_mut().find(|it| std::ptr::eq(it.column, column)) {
+                        Some(earlier) => earlier.tables.push(index),
+                        None => {
+                            let ladder = ladder(view.schema, column, verdict.nature, treatment);
+                            quasi.push(Quasi { tables: vec![index], label, column, treatment, ladder });
+                        }
+                    },
                     _ if is_identifier && treatment.is_plain() => identifiers.push(label),
                     _ => {}
                 }
@@ -140,7 +145,9 @@ impl<'a> Population<'a> {
             from += &format!(" LEFT JOIN {} AS p{index} ON {}", name(join.parent), on.join(" AND "));
         }
         let shown = self.quasi.iter().zip(levels).filter(|(quasi, level)| **level < quasi.height());
-        let keys: Vec<_> = shown.map(|(quasi, _)| format!("p{}.{}", quasi.table, quote(&quasi.column.name))).collect();
+        let keys: Vec<_> = shown
+            .flat_map(|(it, _)| it.tables.iter().map(|index| format!("p{index}.{}", quote(&it.column.name))))
+            .collect();
         let group_by = if keys.is_empty() { String::new() } else { format!(" GROUP BY {}", keys.join(", ")) };
         format!("SELECT n, count(*) FROM (SELECT count(*) AS n FROM {from}{group_by}) AS g GROUP BY n")
     }
@@ -200,7 +207,7 @@ impl Quasi<'_> {
 }
 
 /// Each step must merge whole groups of the one before, or the search could not rule steps out.
-fn ladder(column: &Column, nature: Nature, treatment: &Treatment) -> Vec<Generalization> {
+fn ladder(schema: &Schema, column: &Column, nature: Nature, treatment: &Treatment) -> Vec<Generalization> {
     use Generalization::*;
     use classify::Quasi::{Age, Birth, Coordinate, Postal};
     let is_number = matches!(column.kind, Kind::Integer | Kind::Decimal | Kind::Float);
@@ -215,6 +222,7 @@ fn ladder(column: &Column, nature: Nature, treatment: &Treatment) -> Vec<General
         (Treatment::Generalize(Year | Domain) | Treatment::Tokenize { .. } | Treatment::Redact, _) => Vec::new(),
         _ if column.kind == Kind::Timestamp => vec![Day, Month, Year],
         _ if column.kind == Kind::Date => vec![Month, Year],
+        (_, Nature::Quasi(Birth)) if dialect::may_hold_dates(schema.engine, column.kind) => vec![Month, Year],
         (_, Nature::Quasi(Postal)) => (1..5).rev().map(Prefix).collect(),
         (_, Nature::Quasi(Age | Birth)) if is_number => vec![Bucket(5), Bucket(10), Bucket(20)],
         (_, Nature::Quasi(Coordinate)) if is_number => vec![Bucket(1), Bucket(10)],
