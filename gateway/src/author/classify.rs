@@ -93,7 +93,9 @@ pub fn classify(relation: &Relation, contents: &[Content]) -> Vec<Verdict> {
 }
 
 /// What names and types alone tell of each table, worked out once for all roles.
-pub struct Survey<'a>(HashMap<(&'a str, &'a str), (OnceLock<Subject>, OnceLock<Vec<Verdict>>)>);
+pub struct Survey<'a>(HashMap<(&'a str, &'a str), Judgements>);
+
+type Judgements = (OnceLock<Subject>, OnceLock<Vec<Verdict>>);
 
 impl<'a> Survey<'a> {
     pub fn new(schema: &'a Schema) -> Self {
