@@ -37,7 +37,8 @@ async fn hidden_against_absent() {
         ("operation", ["payroll", "payrolk", "payrolj"].map(|name| (name, json!({})))),
         ("parent row", [1000, 1001, 1003].map(|id| ("note", json!({"id": id})))),
     ];
-    println!("median µs of {ROUNDS} calls each: hidden, absent, another absent");
+    // A low percentile leaves out the machine's other work, as a patient prober would.
+    println!("10th percentile in µs of {ROUNDS} calls each: hidden, absent, another absent");
     for (what, calls) in cases {
         let (mut times, mut order) = ([const { Vec::new() }; 3], [0, 1, 2]);
         for _ in 0..ROUNDS {
@@ -50,6 +51,6 @@ async fn hidden_against_absent() {
                 assert!(["not_permitted", "conflict"].contains(&reply.class()), "{}", reply.text);
             }
         }
-        println!("{what}: {:?}", times.map(|mut times| *times.select_nth_unstable(ROUNDS / 2).1));
+        println!("{what}: {:?}", times.map(|mut times| *times.select_nth_unstable(ROUNDS / 10).1));
     }
 }
