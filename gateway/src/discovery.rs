@@ -17,8 +17,6 @@ use crate::{
     receipt::{Failure, excerpt},
 };
 
-const MAX_LIMIT: usize = 1000;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ObjectType {
     Schema,
@@ -95,12 +93,12 @@ pub async fn search(caller: &Caller, search: &Search) -> Result<Map<String, Valu
         None => ObjectType::Table,
     });
     let detail = search.detail.unwrap_or(Detail::Summary);
-    let usual = match (object_type, detail) {
-        (_, Detail::Names) => 500,
-        (ObjectType::Table | ObjectType::View, Detail::Full) => 20,
-        _ => 100,
+    let (usual, most) = match (object_type, detail) {
+        (_, Detail::Names) => (500, 1000),
+        (ObjectType::Table | ObjectType::View, Detail::Full) => (20, 200),
+        _ => (100, 1000),
     };
-    let page = Page { offset: search.offset, limit: search.limit.unwrap_or(usual).min(MAX_LIMIT) };
+    let page = Page { offset: search.offset, limit: search.limit.unwrap_or(usual).min(most) };
     if object_type == ObjectType::Operation {
         return operations(caller, search, &pattern, detail, page);
     }

@@ -110,13 +110,15 @@ async fn tools_and_rows_cost_few_tokens() {
     let rows = plain.client(KEY).query("SELECT * FROM orders").await;
 
     let instructions = &greeting.rpc["result"]["instructions"];
-    let texts = json!([tools.to_string(), instructions, rows.text, as_a2db_answers(rows.data()), emails.data()]);
+    let evidence = rows.result["evidence"].to_string();
+    let texts =
+        json!([evidence, tools.to_string(), instructions, rows.text, as_a2db_answers(rows.data()), emails.data()]);
     let Some(counts) = script(NODE, "count_tokens.js", &Value::Null, &texts).await else { return };
-    let [tools, instructions, ours, a2db, tokens]: [f64; 5] = serde_json::from_value(counts).unwrap();
+    let [evidence, tools, instructions, ours, a2db, tokens]: [f64; 6] = serde_json::from_value(counts).unwrap();
     let cell = tokens / emails.rows().len() as f64;
     eprintln!(
         "tools {tools}, instructions {instructions}, 100 rows {ours} (a2db {a2db}), a tokenized e-mail {cell:.1}"
     );
-    assert!(tools < 700.0 && instructions < 250.0);
+    assert!(evidence < 80.0 && tools < 700.0 && instructions < 250.0);
     assert!(ours <= a2db * 1.02);
 }
