@@ -83,6 +83,9 @@ impl Applier<'_> {
         if !tools.is_empty() {
             let replicas = Replicas::new(plan, rollout.as_ref());
             for (kind, object) in objects::build(plan, &self.operator.defaults, &tools, replicas) {
+                if kind != Kind::ConfigMap && plan.settings_unreadable {
+                    return Err(Problem::new("ApplyFailed", "the namespace's GatewaySettings cannot be read"));
+                }
                 // Keys that vanish under a running gateway are reported, not replaced: new ones would void every
                 // token and audit record.
                 let mounted = rollout.as_ref().and_then(|rollout| rollout.keys_secret.as_deref());

@@ -36,6 +36,8 @@ pub struct Defaults {
 pub struct Plan {
     pub contract: Contract,
     pub settings: GatewaySettingsSpec,
+    /// The pods must then stay as they are: the defaults might turn TLS off, or change the keys.
+    pub settings_unreadable: bool,
     /// Why a resource is not in force.
     pub faults: BTreeMap<(Kind, String), Problem>,
     pub policy_versions: BTreeMap<String, String>,
@@ -60,7 +62,10 @@ impl Plan {
                 }
                 (Kind::DisclosurePolicy, _) => serde_json::from_str(spec)
                     .map(|spec| policies.push(DisclosurePolicy { metadata, spec, status: None })),
-                (_, None) => serde_json::from_str(spec).map(|spec| settings = Some((resource.name(), spec))),
+                (_, None) => {
+                    let (_, read) = settings.insert((resource.name(), None));
+                    serde_json::from_str(spec).map(|spec| *read = Some(spec))
+                }
                 (_, Some((holder, _))) => {
                     let message = format!("the GatewaySettings {holder:?} is in force, and a namespace has only one");
                     faults.insert(key.clone(), Problem::new("NameConflict", message));
@@ -92,10 +97,11 @@ impl Plan {
             faults.entry((kind, fault.name)).or_insert(problem);
         }
 
-        let settings: GatewaySettingsSpec = settings.map(|(_, spec)| spec).unwrap_or_default();
+        let settings_unreadable = matches!(settings, Some((_, None)));
+        let settings: GatewaySettingsSpec = settings.and_then(|(_, spec)| spec).unwrap_or_default();
         let settings = settings.or(defaults.settings.clone());
         let mounts = tools.iter().flat_map(|tool| Mount::needed_by(&tool.spec.source)).collect();
-        let mut plan = Self { contract, settings, faults, policy_versions, policy_refs, mounts };
+        let mut plan = Self { contract, settings, settings_unreadable, faults, policy_versions, policy_refs, mounts };
         plan.fit_contract();
         plan.mounts.insert(Mount::Secret(plan.keys_secret().to_owned()));
         plan.mounts.extend(plan.settings.tls.iter().map(|tls| Mount::Secret(tls.secret_name.clone())));

@@ -111,11 +111,44 @@ def test_pods_that_cannot_run_are_explained(namespace: Namespace) -> None:
     assert "Unschedulable" in namespace.wait("databasetool/shop", "GatewayUnavailable")["message"]
     namespace.apply(settings(resources={"requests": {"cpu": 2}, "limits": {"cpu": 1}}))
     assert "limit" in namespace.wait("gatewaysettings/gateway", "ApplyFailed")["message"]
-    namespace.apply(settings(replicas=0), resource("GatewaySettings", "second", {"replicas": 5}))
+    namespace.apply(settings(replicas=0, resources={"limits": {"memory": 4 << 30}}))
+    namespace.apply(resource("GatewaySettings", "second", {"replicas": 5}))
     namespace.wait("databasetool/shop", "ScaledToZero")
     namespace.wait("gatewaysettings/second", "NameConflict")
     assert argo_health(namespace.get("databasetool/shop")) == "Suspended"
     eventually(lambda: not namespace.pods())
+
+
+def test_a_resource_that_cannot_be_read_fails_alone_and_closed(namespace: Namespace) -> None:
+    namespace.apply(settings(replicas=0, tls={"secretName": "server"}), tool(), policy())
+    namespace.apply(tool("other", policy="other"), policy("other"))
+    namespace.wait("databasetool/other", "ScaledToZero")
+    pods = namespace.get("deployment/rowveil")["spec"]
+
+    # A later version's definitions admit values that this operator does not know.
+    newer = {
+        "gatewaysettings": "telemetry/properties/logLevel",
+        "disclosurepolicies": "roles/items/properties/tables/items/properties/generalize/items/properties/to",
+    }
+
+    def extend(operation: str) -> None:
+        for plural, field in newer.items():
+            path = f"/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/{field}/enum/0"
+            change = json.dumps([{"op": operation, "path": path, "value": "newer"}])
+            namespace.kubectl("patch", f"crd/{plural}.rowveil.dev", "--type=json", "--field-manager=helm", "-p", change)
+
+    extend("add")
+    try:
+        unknown = role(tables=[{"name": "customers", "generalize": [{"column": "dob", "to": "newer"}]}])
+        eventually(lambda: namespace.kubectl("apply", "-f", "-", stdin=json.dumps(unknown)))
+        namespace.apply(settings(replicas=0, tls={"secretName": "server"}, telemetry={"logLevel": "newer"}))
+        namespace.wait("disclosurepolicy/shop", "InvalidSpec")
+        namespace.wait("gatewaysettings/gateway", "InvalidSpec")
+        namespace.wait("databasetool/shop", "PolicyInvalid")
+    finally:
+        extend("remove")
+    assert list(namespace.contract()["tools"]) == ["other"]
+    assert namespace.get("deployment/rowveil")["spec"] == pods
 
 
 def test_a_resource_that_no_operator_has_seen_is_not_healthy(namespace: Namespace) -> None:

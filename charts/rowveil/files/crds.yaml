@@ -1764,14 +1764,14 @@ spec:
                 properties:
                   limits:
                     additionalProperties:
-                      description: IntOrString is a type that can hold an int32 or a string.  When used in JSON or YAML marshalling and unmarshalling, it produces or consumes the inner type.  This allows you to have, for example, a JSON field that can accept a name or number.
+                      description: An amount such as `2`, `100m` or `64Mi`.
                       pattern: ^[0-9]+([.][0-9]+)?(m|k|[KMGT]i|[MGT])?$
                       x-kubernetes-int-or-string: true
                     description: The most that a pod may use.
                     type: object
                   requests:
                     additionalProperties:
-                      description: IntOrString is a type that can hold an int32 or a string.  When used in JSON or YAML marshalling and unmarshalling, it produces or consumes the inner type.  This allows you to have, for example, a JSON field that can accept a name or number.
+                      description: An amount such as `2`, `100m` or `64Mi`.
                       pattern: ^[0-9]+([.][0-9]+)?(m|k|[KMGT]i|[MGT])?$
                       x-kubernetes-int-or-string: true
                     description: 'What the scheduler reserves, such as `{cpu: 100m, memory: 64Mi}`.'
