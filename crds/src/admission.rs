@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::CustomResourceExt;
 use kube::core::cel::{CompiledSchema, Validator, compile_schema};
 use regex::Regex;
@@ -41,12 +42,12 @@ impl Admission {
 
 fn check(schema: &Value, value: &mut Value, path: &str, violations: &mut Vec<Violation>) {
     let expected = schema.get("type").and_then(Value::as_str);
-    if let (Some("boolean"), Some(word)) = (expected, value.as_str()) {
-        match word.to_lowercase().as_str() {
-            "yes" | "y" | "on" => *value = true.into(),
-            "no" | "n" | "off" => *value = false.into(),
-            _ => {}
+    match (expected, value.as_str().and_then(boolean_word), value.as_f64()) {
+        (Some("boolean"), Some(boolean), _) => *value = boolean.into(),
+        (Some("integer"), _, Some(number)) if value.is_f64() && number.fract() == 0.0 => {
+            *value = (number as i64).into()
         }
+        _ => {}
     }
     if let Some(message) = type_fault(expected, value).or_else(|| bound_fault(schema, value)) {
         return violations.push((path.to_owned(), message));
@@ -55,6 +56,30 @@ fn check(schema: &Value, value: &mut Value, path: &str, violations: &mut Vec<Vio
         Value::Object(fields) => check_fields(schema, fields, path, violations),
         Value::Array(items) => check_items(schema, items, path, violations),
         _ => {}
+    }
+}
+
+/// What `kubectl`, which reads YAML 1.1, makes of this word when it has no quotes.
+pub(crate) fn boolean_word(word: &str) -> Option<bool> {
+    let is_among = |words: [&str; 3]| words.iter().any(|known| known.eq_ignore_ascii_case(word));
+    is_among(["yes", "y", "on"]).then_some(true).or(is_among(["no", "n", "off"]).then_some(false))
+}
+
+/// Names that `ObjectMeta` lacks, which would otherwise be dropped without a word.
+pub(crate) fn metadata_violations(metadata: &Value) -> Vec<Violation> {
+    let schema = schemars::schema_for!(ObjectMeta);
+    let Some((known, fields)) = schema.get("properties").and_then(Value::as_object).zip(metadata.as_object()) else {
+        return Vec::new();
+    };
+    let unknown = fields.keys().filter(|name| !known.contains_key(*name));
+    unknown.map(|name| (format!("metadata.{name}"), unknown_field(name, known))).collect()
+}
+
+fn unknown_field(name: &str, known: &Map<String, Value>) -> String {
+    let names = || known.keys().map(String::as_str);
+    match crate::closest(name, names()) {
+        Some(closest) => format!("unknown field {name:?}; did you mean {closest:?}?"),
+        None => format!("unknown field {name:?}; the fields here are {}", names().collect::<Vec<_>>().join(", ")),
     }
 }
 
@@ -107,12 +132,7 @@ fn check_fields(schema: &Value, fields: &mut Map<String, Value>, path: &str, vio
         match (known(name), properties) {
             (Some(schema), _) => check(schema, value, &path, violations),
             (None, Some(properties)) if schema.get("x-kubernetes-preserve-unknown-fields").is_none() => {
-                let names = || properties.keys().map(String::as_str);
-                let hint = match crate::closest(name, names()) {
-                    Some(name) => format!("did you mean {name:?}?"),
-                    None => format!("the fields here are {}", names().collect::<Vec<_>>().join(", ")),
-                };
-                violations.push((path, format!("unknown field {name:?}; {hint}")));
+                violations.push((path, unknown_field(name, properties)));
             }
             (None, _) => {}
         }

@@ -1,17 +1,21 @@
 //! Reads manifests as `kubectl` does, for running and checking them without a cluster.
 
+mod origin;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use kube::{CustomResourceExt, Resource};
-use saphyr::{LoadableYamlNode, MarkedYaml, YamlData};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::admission::{Admission, Violation};
+use self::origin::{File, Origin};
+use crate::admission::{Admission, Violation, metadata_violations};
 use crate::compile::{Compiled, Fault, ResourceKind, compile};
+use crate::settings::GatewaySettings;
 use crate::{DatabaseTool, DisclosurePolicy, GROUP};
 
 /// The namespace of resources that name none.
@@ -45,41 +49,18 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// Where a resource was written.
-#[derive(Clone, Debug)]
-struct Origin {
-    file: Arc<File>,
-    /// From the file's list of documents down to the resource, such as `[0].items[2]`.
-    path: String,
-}
-
-#[derive(Debug)]
-struct File {
-    name: String,
-    text: String,
-    /// Built for the first diagnostic, since most files need none.
-    lines: std::sync::OnceLock<BTreeMap<String, usize>>,
-}
-
 impl Manifests {
     /// Reads `(name, text)` pairs of YAML or JSON. Resources of other API groups are passed over.
     pub fn read<N: AsRef<str>, T: AsRef<str>>(files: impl IntoIterator<Item = (N, T)>) -> Self {
         let mut manifests = Self::default();
         for (name, text) in files {
-            let text = text.as_ref().trim_start_matches('\u{feff}').to_owned();
-            let file = Arc::new(File { name: name.as_ref().to_owned(), text, lines: Default::default() });
-            for (index, document) in serde_yaml::Deserializer::from_str(&file.text).enumerate() {
-                match parse(document) {
+            // Files that were joined together have a byte-order mark in the middle too.
+            let text = text.as_ref().trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
+            let file = Arc::new(File::new(name.as_ref(), text));
+            for (index, document) in file.documents().into_iter().enumerate() {
+                match document {
                     Ok(value) => manifests.add(value, &Origin { file: file.clone(), path: format!("[{index}]") }),
-                    Err(error) => {
-                        manifests.diagnostics.push(Diagnostic {
-                            file: file.name.clone(),
-                            line: error.location().map_or(1, |location| location.line()),
-                            path: String::new(),
-                            message: format!("not valid YAML: {error}"),
-                        });
-                        break;
-                    }
+                    Err(diagnostic) => manifests.diagnostics.push(diagnostic),
                 }
             }
         }
@@ -132,8 +113,8 @@ impl Manifests {
                 }
                 Ok(())
             }
-            "GatewaySettings" => Ok(()),
-            _ if ours => {
+            "GatewaySettings" => validated::<GatewaySettings>(resource, origin).map(drop),
+            _ if ours && !kind.is_empty() => {
                 Err(violation("kind", format!("unknown kind {kind:?}; expected DatabaseTool or DisclosurePolicy")))
             }
             _ if resource.get("spec").is_some() && (kind.is_empty() || api_version.is_empty()) => {
@@ -144,27 +125,11 @@ impl Manifests {
         self.diagnostics.extend(outcome.err().into_iter().flatten().map(|violation| origin.diagnose(violation)));
     }
 
-    fn admit<K>(&mut self, mut resource: Value, kind: ResourceKind, origin: &Origin) -> Result<K, Vec<Violation>>
+    fn admit<K>(&mut self, resource: Value, kind: ResourceKind, origin: &Origin) -> Result<K, Vec<Violation>>
     where
         K: CustomResourceExt + Resource<DynamicType = ()> + DeserializeOwned,
     {
-        let api_version = K::api_version(&());
-        if resource.get("apiVersion").and_then(Value::as_str) != Some(&api_version) {
-            return Err(violation("apiVersion", format!("expected {api_version}")));
-        }
-        let fields = resource.as_object_mut().ok_or_else(Vec::new)?;
-        fields.remove("status");
-        if let Some(name) =
-            fields.keys().find(|name| !["apiVersion", "kind", "metadata", "spec"].contains(&name.as_str()))
-        {
-            return Err(violation(name, format!("unknown field {name:?}; does it belong under spec?")));
-        }
-        let spec = fields.get_mut("spec").ok_or_else(|| violation("", "the field \"spec\" is missing".to_owned()))?;
-        let violations = Admission::of::<K>().admit(spec);
-        if !violations.is_empty() {
-            return Err(violations);
-        }
-        let resource: K = serde_json::from_value(resource).map_err(|error| violation("", error.to_string()))?;
+        let resource: K = validated(resource, origin)?;
         let metadata = resource.meta();
         let name = metadata.name.clone().filter(|name| is_object_name(name)).ok_or_else(|| {
             violation("metadata.name", "expected a name of lower-case letters, digits, '-' and '.'".to_owned())
@@ -189,10 +154,29 @@ impl Manifests {
     }
 }
 
-fn parse(document: serde_yaml::Deserializer<'_>) -> Result<Value, serde_yaml::Error> {
-    let mut value = serde_yaml::Value::deserialize(document)?;
-    value.apply_merge()?;
-    serde_json::to_value(value).map_err(serde::de::Error::custom)
+/// What the API server would make of `resource`.
+fn validated<K>(mut resource: Value, origin: &Origin) -> Result<K, Vec<Violation>>
+where
+    K: CustomResourceExt + Resource<DynamicType = ()> + DeserializeOwned,
+{
+    let api_version = K::api_version(&());
+    if resource.get("apiVersion").and_then(Value::as_str) != Some(&api_version) {
+        return Err(violation("apiVersion", format!("expected {api_version}")));
+    }
+    let fields = resource.as_object_mut().ok_or_else(Vec::new)?;
+    fields.remove("status");
+    if let Some(name) = fields.keys().find(|name| !["apiVersion", "kind", "metadata", "spec"].contains(&name.as_str()))
+    {
+        return Err(violation(name, format!("unknown field {name:?}; does it belong under spec?")));
+    }
+    let spec = fields.get_mut("spec").ok_or_else(|| violation("", "the field \"spec\" is missing".to_owned()))?;
+    let mut violations = Admission::of::<K>().admit(spec);
+    violations.extend(origin.bare_booleans(spec, "spec"));
+    violations.extend(fields.get("metadata").map(metadata_violations).unwrap_or_default());
+    if !violations.is_empty() {
+        return Err(violations);
+    }
+    serde_json::from_value(resource).map_err(|error| violation("", error.to_string()))
 }
 
 fn violation(path: &str, message: String) -> Vec<Violation> {
@@ -204,38 +188,4 @@ fn is_object_name(name: &str) -> bool {
     let is_label =
         |part: &str| part.starts_with(plain) && part.ends_with(plain) && part.chars().all(|c| plain(c) || c == '-');
     name.len() <= 253 && name.split('.').all(is_label)
-}
-
-impl Origin {
-    fn diagnose(&self, (path, message): Violation) -> Diagnostic {
-        let lines = self.file.lines.get_or_init(|| {
-            let mut lines = BTreeMap::new();
-            for (index, document) in MarkedYaml::load_from_str(&self.file.text).iter().flatten().enumerate() {
-                index_lines(document, format!("[{index}]"), document.span.start.line(), &mut lines);
-            }
-            lines
-        });
-        let full = format!("{}.{path}", self.path);
-        let mut ancestors = std::iter::successors(Some(full.as_str()), |path| Some(path.rsplit_once(['.', '['])?.0));
-        let line = ancestors.find_map(|path| lines.get(path)).copied().unwrap_or(1);
-        Diagnostic { file: self.file.name.clone(), line, path, message }
-    }
-}
-
-fn index_lines(node: &MarkedYaml<'_>, path: String, line: usize, lines: &mut BTreeMap<String, usize>) {
-    match &node.data {
-        YamlData::Sequence(items) => {
-            for (index, item) in items.iter().enumerate() {
-                index_lines(item, format!("{path}[{index}]"), item.span.start.line(), lines);
-            }
-        }
-        YamlData::Mapping(fields) => {
-            for (key, value) in fields {
-                let name = key.data.as_str().unwrap_or_default();
-                index_lines(value, format!("{path}.{name}"), key.span.start.line(), lines);
-            }
-        }
-        _ => {}
-    }
-    lines.insert(path, line);
 }

@@ -97,7 +97,11 @@ impl JsonSchema for Bytes {
             "x-kubernetes-int-or-string": true,
             "minimum": 1,
             "maximum": i32::MAX,
-            "pattern": "^[1-9][0-9]{0,8}([.][0-9]{1,3})?(k|Ki|M|Mi|G|Gi)?$",
+            "maxLength": 32,
+            "x-kubernetes-validations": [{
+                "rule": "string(self).matches('^[1-9][0-9]{0,9}([.][0-9]{1,3})?(k|Ki|M|Mi|G|Gi)?$')",
+                "message": "write a size like 65536, 512Ki or 1Mi",
+            }],
         })
     }
 }

@@ -114,11 +114,14 @@ spec:
                   bytes:
                     default: 1Mi
                     description: The most bytes in one query's result.
+                    maxLength: 32
                     maximum: 2147483647.0
                     minimum: 1.0
                     nullable: true
-                    pattern: ^[1-9][0-9]{0,8}([.][0-9]{1,3})?(k|Ki|M|Mi|G|Gi)?$
                     x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: write a size like 65536, 512Ki or 1Mi
+                      rule: string(self).matches('^[1-9][0-9]{0,9}([.][0-9]{1,3})?(k|Ki|M|Mi|G|Gi)?$')
                   callsPerMinute:
                     description: How many queries and operations each caller may run in a minute. Unlimited when unset.
                     format: uint32
