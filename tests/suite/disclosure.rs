@@ -8,6 +8,7 @@ mod order;
 mod plans;
 mod round_trip;
 mod rules;
+mod shop;
 mod traps;
 mod treatments;
 mod twins;

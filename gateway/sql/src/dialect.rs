@@ -59,6 +59,8 @@ pub(crate) struct Traits {
     pub(crate) fence: &'static str,
     /// Whether a subquery in `FROM` may refer to an enclosing query, and gains by it.
     pub(crate) correlates_fences: bool,
+    /// Whether the planner looks a constant up in an index, so that its plan would depend on one hidden row.
+    pub(crate) probes_indexes: bool,
     /// Whether every index also holds the primary key.
     pub(crate) indexes_hold_key: bool,
     /// The `LIMIT` that stands for none.
@@ -78,6 +80,8 @@ pub(crate) struct Traits {
     pub(crate) has_quoted_word_text: bool,
     /// Whether a conflict of collations is found only when a row is compared.
     pub(crate) collations_conflict_late: bool,
+    /// Whether an output spells a stored column's name as the query did, rather than as it was declared.
+    pub(crate) echoes_names: bool,
     /// Other names for an `INTEGER PRIMARY KEY`.
     pub(crate) row_id_names: &'static [&'static str],
     pub(crate) aliases: AliasReach,

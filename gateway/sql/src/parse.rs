@@ -20,6 +20,7 @@ use crate::schema::Kind;
 const MAX_BYTES: usize = 1 << 20;
 const MAX_TOKENS: usize = 100_000;
 const MAX_NESTING: usize = 100;
+const MAX_JOINS: usize = 2000;
 
 /// A number or a quoted text, as the caller wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -116,7 +117,15 @@ impl<'a> Lexed<'a> {
         if nesting > MAX_NESTING {
             return Err(too_deep());
         }
-        Ok(Self { syntax, source, tokens, nesting })
+        let joins = tokens
+            .iter()
+            .filter(|token| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::JOIN))
+            .count();
+        if joins > MAX_JOINS {
+            return Err(Refusal::too_large(format!("The SQL has more than {MAX_JOINS} joins.")));
+        }
+        // The parser also recurs, with no guard, for each join that has no ON yet.
+        Ok(Self { syntax, source, tokens, nesting: nesting + joins / 4 })
     }
 
     /// The text with each literal replaced by its kind, and the literals.

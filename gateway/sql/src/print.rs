@@ -2,7 +2,7 @@
 
 mod scan;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub(crate) use scan::{ColumnRef, Link, Scan, table_name};
@@ -157,6 +157,8 @@ pub(crate) enum Hole {
     Filter(Arc<Table>),
     Slot(Slot),
     Piece(Piece),
+    /// Printed only in the copy of a condition that is behind a fence.
+    Fenced(&'static str),
 }
 
 /// What the holes in a query's SQL stand for.
@@ -164,6 +166,8 @@ pub(crate) struct Draft {
     dialect: &'static dyn Dialect,
     pub(crate) scans: Vec<Scan>,
     holes: Vec<Hole>,
+    /// The positions of the columns whose sealed form the statement being printed may use.
+    sealed: BTreeSet<usize>,
     /// Whether the engine might evaluate something that can raise an error before it has applied every row filter.
     pub(crate) raises_early: bool,
     pub(crate) names_the_time: bool,
@@ -174,7 +178,8 @@ impl Draft {
         Self {
             dialect,
             scans: Vec::new(),
-            holes: vec![Hole::Slot(Slot::new(Input::Salt))],
+            sealed: BTreeSet::new(),
+            holes: vec![Hole::Slot(Slot::new(Input::Salt)), Hole::Fenced("IF(rv_late.k, "), Hole::Fenced(", NULL)")],
             raises_early: false,
             names_the_time: false,
         }
@@ -189,19 +194,28 @@ impl Draft {
         Sql::hole(0)
     }
 
+    /// Behind a fence, makes `constant` depend on the table `rv_late`, so that the planner cannot look it up.
+    pub(crate) fn unknown_to_planner(&self, constant: &mut Sql) {
+        if self.dialect.traits().probes_indexes {
+            *constant = sql!("{}{}{}", Sql::hole(1), *constant, Sql::hole(2));
+        }
+    }
+
     pub(crate) fn finish(&mut self, sql: &Sql) -> Result<Template> {
         let mut builder = TemplateBuilder::default();
         builder.template.names_the_time = self.names_the_time;
-        self.expand(sql, &mut builder)?;
+        self.sealed = sql.numbers_after(".rv_sealed").collect();
+        self.expand(sql, false, &mut builder)?;
         Ok(builder.finish())
     }
 
     /// A scan's SQL holds only filters and slots, so this goes two levels deep.
-    fn expand(&mut self, sql: &Sql, builder: &mut TemplateBuilder) -> Result<()> {
+    fn expand(&mut self, sql: &Sql, is_scan: bool, builder: &mut TemplateBuilder) -> Result<()> {
         for segment in sql.segments() {
             match segment {
                 Segment::Text(text) => builder.push_text(text),
                 Segment::Hole(number) => match self.holes.get(number) {
+                    Some(Hole::Fenced(text)) => builder.push_text(if is_scan { text } else { "" }),
                     Some(Hole::Slot(slot)) => builder.slot(slot),
                     Some(Hole::Piece(piece)) => builder.template.pieces.push(piece.clone()),
                     Some(Hole::Filter(table)) => match &table.filter {
@@ -210,7 +224,7 @@ impl Draft {
                     },
                     Some(&Hole::Scan(scan)) => {
                         let source = self.source(scan).ok_or_else(lost)?;
-                        self.expand(&source, builder)?;
+                        self.expand(&source, true, builder)?;
                     }
                     None => return Err(lost()),
                 },

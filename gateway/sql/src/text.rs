@@ -112,6 +112,11 @@ impl Sql {
         self.0.contains(&part.0)
     }
 
+    /// The numbers that follow each `prefix`.
+    pub(crate) fn numbers_after(&self, prefix: &str) -> impl Iterator<Item = usize> {
+        self.0.split(prefix).skip(1).filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

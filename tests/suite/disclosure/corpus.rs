@@ -44,8 +44,11 @@ async fn public_queries_get_the_engines_answer(engine: Engine) {
         for filtered in [false, true] {
             let (_server, client) = serve_everything(&db, filtered).await;
             for Query { id, sql, .. } in &queries {
-                let sql =
-                    if engine.is_mysql() { own_name.replace_all(sql, format!("$1$2{}.", db.name)) } else { sql.into() };
+                let sql = if engine.is_mysql() {
+                    own_name.replace_all(sql, format!("${{1}}${{2}}{}.", db.name))
+                } else {
+                    sql.into()
+                };
                 let verdict = judge(&mut bare, &client, &sql).await;
                 let word = match &verdict {
                     Verdict::Same => "same",
@@ -72,7 +75,7 @@ async fn public_queries_get_the_engines_answer(engine: Engine) {
 }
 on_every_engine!(public_queries_get_the_engines_answer);
 
-/// Allows for what the query leaves open: the moment that it runs, and which rows win a tie under its last `LIMIT`.
+/// Allows for what the query leaves open: the moment that it runs, the order of an unordered list, and which rows win a tie under its last `LIMIT`.
 async fn judge(bare: &mut Bare, client: &Client, sql: &str) -> Verdict {
     let verdict = compare(bare, client, sql, false).await;
     let Verdict::Different(_) = verdict else { return verdict };
@@ -87,6 +90,21 @@ async fn judge(bare: &mut Bare, client: &Client, sql: &str) -> Verdict {
         let (first, second, found) = (first.multiset(), bare.answer(sql).await.unwrap().multiset(), found.multiset());
         let cells = first.iter().flatten().zip(second.iter().flatten()).zip(found.iter().flatten());
         if cells.into_iter().all(|((first, second), found)| first != second || first == found) {
+            return Verdict::Same;
+        }
+    }
+    if Regex::new(r"(?i)\b(group_concat|string_agg|array_agg)\b").unwrap().is_match(sql) {
+        let letters = |answer: &Answer| {
+            let mut cells: Vec<Vec<char>> =
+                answer.rows.iter().flatten().flatten().map(|cell| cell.chars().collect()).collect();
+            cells.iter_mut().for_each(|cell| cell.sort_unstable());
+            cells.sort();
+            cells
+        };
+        if !Regex::new(r"(?i)(concat|agg)\s*\([^)]*ORDER BY").unwrap().is_match(sql)
+            && letters(&first) == letters(&found)
+        {
+            eprintln!("a list in another order: {sql:.200}");
             return Verdict::Same;
         }
     }

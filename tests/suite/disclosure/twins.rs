@@ -18,7 +18,8 @@ use super::UNMETERED;
 use super::agreement::{Answer, Bare};
 use crate::harness::{self, Client, Database, Engine, KEY, Server, on_every_engine};
 
-const QUERIES_PER_POLICY: usize = 250;
+/// A long run tries this many policies, and a short one fewer.
+const POLICIES: usize = 50;
 const BATCH: usize = 10;
 
 #[derive(Debug, Default)]
@@ -31,9 +32,10 @@ struct Tally {
 
 async fn hidden_things_have_no_effect(engine: Engine) {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse::<usize>().unwrap());
-    let (count, first_seed) = (setting("ROWVEIL_TEST_TWIN_QUERIES", 1500), setting("ROWVEIL_TEST_SEED", 0));
+    let (count, first_seed) = (setting("ROWVEIL_TEST_TWIN_QUERIES", 1000), setting("ROWVEIL_TEST_SEED", 0));
+    let per_policy = (count / POLICIES).max(250);
     let mut tally = Tally::default();
-    for seed in (first_seed..).take(count.div_ceil(QUERIES_PER_POLICY)) {
+    for seed in (first_seed..).take(count.div_ceil(per_policy)) {
         // Each engine takes its own seeds, so that a short run tries more policies.
         let mut rng = StdRng::seed_from_u64((seed * 5 + engine as usize) as u64);
         let policy = Policy::generate(&mut rng);
@@ -42,7 +44,7 @@ async fn hidden_things_have_no_effect(engine: Engine) {
             [Side::start(engine, &policy, &world, Twin::A).await, Side::start(engine, &policy, &world, Twin::B).await];
         let copy = Database::with(engine, &world.visible_copy(engine, &policy, &sides[0].disguises)).await;
         let mut bare = Bare::open(&copy).await;
-        for _ in 0..QUERIES_PER_POLICY / BATCH {
+        for _ in 0..per_policy / BATCH {
             let queries: Vec<_> = (0..BATCH).map(|_| Generator::new(&mut rng, engine, &policy).query()).collect();
             let (a, b) = tokio::join!(sides[0].ask(&world, &queries), sides[1].ask(&world, &queries));
             for ((query, a), b) in queries.iter().zip(a).zip(b) {

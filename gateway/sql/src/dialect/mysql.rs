@@ -26,6 +26,7 @@ static TRAITS: Traits = Traits {
     fence: "LIMIT 18446744073709551615",
     // It indexes a fenced table by itself, and MariaDB has no correlated ones.
     correlates_fences: false,
+    probes_indexes: true,
     indexes_hold_key: true,
     no_limit: "18446744073709551615",
     has_booleans: false,
@@ -37,6 +38,7 @@ static TRAITS: Traits = Traits {
     has_quoted_word_text: false,
     collations_conflict_late: false,
     returning: Returning::Hardly,
+    echoes_names: true,
     row_id_names: &[],
     aliases: AliasReach::AfterWhere,
     #[rustfmt::skip]
@@ -142,8 +144,9 @@ impl Dialect for MySql {
         same_ignoring_case
     }
 
-    fn output_name(&self, expr: &Expr, _column: Option<&str>, written: &str) -> String {
+    fn output_name(&self, expr: &Expr, column: Option<&str>, written: &str) -> String {
         let mut name = match without_parentheses(expr) {
+            _ if let Some(declared) = column => declared.to_owned(),
             Expr::Identifier(ident) => ident.value.clone(),
             Expr::CompoundIdentifier(parts) => parts.last().map(|ident| ident.value.clone()).unwrap_or_default(),
             Expr::UnaryOp { op: UnaryOperator::Plus, expr } => return self.output_name(expr, None, written),
@@ -250,7 +253,12 @@ impl Dialect for MySql {
 
     fn compares_totally(&self, left: Kind, right: Kind) -> bool {
         let plain = |kind| !matches!(kind, Kind::Json | Kind::Binary | Kind::Other);
-        left == right && left != Kind::Other || plain(left) && plain(right)
+        // A time or a year reads a constant in its own way, which the copy behind a fence would not.
+        if [left, right].iter().any(|kind| matches!(kind, Kind::Time | Kind::Scalar)) {
+            return false;
+        }
+        let parses_dates = left.is_moment() != right.is_moment();
+        left == right && left != Kind::Other || !parses_dates && plain(left) && plain(right)
     }
 
     fn as_stored(&self, value: &Sql, column: &Column) -> Sql {
@@ -281,7 +289,10 @@ impl Dialect for MySql {
 
     /// Hashes the sort key, so that texts which differ only in case, accents or trailing spaces can still be equal.
     fn seal(&self, text: &Sql, salt: &Sql, _column: &Column) -> Sql {
-        let key = sql!("WEIGHT_STRING(CONVERT(RTRIM({}) USING utf8mb4) COLLATE utf8mb4_unicode_520_ci)", text);
+        let weights =
+            |text: &Sql| sql!("WEIGHT_STRING(CONVERT(RTRIM({}) USING utf8mb4) COLLATE utf8mb4_unicode_520_ci)", text);
+        // One family of collations equates ß with ss, and the other with s.
+        let key = sql!("REPLACE({}, {}, {})", weights(text), weights(&sql!("'ss'")), weights(&sql!("'s'")));
         sql!("CONCAT(LEFT(SHA2(CONCAT({}, {}), 256), 16), {})", salt, key, text)
     }
 

@@ -59,6 +59,7 @@ const OTHER_TYPES: &[&str] = &[
 static TRAITS: Traits = Traits {
     fence: "OFFSET 0",
     correlates_fences: true,
+    probes_indexes: false,
     indexes_hold_key: false,
     no_limit: "ALL",
     has_booleans: true,
@@ -70,6 +71,7 @@ static TRAITS: Traits = Traits {
     has_quoted_word_text: false,
     collations_conflict_late: true,
     returning: Returning::ByAlias,
+    echoes_names: true,
     row_id_names: &[],
     aliases: AliasReach::Nowhere,
     #[rustfmt::skip]

@@ -18,6 +18,7 @@ use crate::text::Sql;
 static TRAITS: Traits = Traits {
     fence: "LIMIT -1 OFFSET 0",
     correlates_fences: true,
+    probes_indexes: false,
     indexes_hold_key: true,
     no_limit: "-1",
     has_booleans: false,
@@ -29,6 +30,7 @@ static TRAITS: Traits = Traits {
     has_quoted_word_text: true,
     collations_conflict_late: false,
     returning: Returning::ByName,
+    echoes_names: false,
     row_id_names: &["rowid", "oid", "_rowid_"],
     aliases: AliasReach::Everywhere,
     operators: &["+", "-", "*", "/", "%", "||", "&", "|", "<<", ">>", "~", "->", "->>", "LIKE", "GLOB", "NOT GLOB"],

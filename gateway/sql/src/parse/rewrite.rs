@@ -94,16 +94,19 @@ fn without_foreign_keyword(mut token: TokenWithSpan, next: Option<&TokenWithSpan
     use Keyword::*;
     #[rustfmt::skip]
     const FOREIGN: &[Keyword] = &[
-        ANTI, APPLY, ASOF, CLUSTER, CONNECT, DISTRIBUTE, EXCLUDE, FORMAT, GLOBAL, MINUS, OPEN, OUTPUT, PIVOT, PREWHERE, PRIOR,
-        SAMPLE, SEMI, SETTINGS, SORT, START, STRUCT, TOP, UNPIVOT, VIEW,
+        ANTI, APPLY, ASOF, CLUSTER, CONNECT, DISTRIBUTE, DIV, EXCLUDE, FORMAT, GLOB, GLOBAL, MINUS, OPEN, OUTPUT, PIVOT, PREWHERE, PRIOR,
+        SAMPLE, SEMI, SETTINGS, SORT, START, STRUCT, UNPIVOT, VIEW,
     ];
-    // `SELECT TOP 5` stays, to be refused with a hint.
-    let is_counted = next.is_some_and(|next| matches!(next.token, Token::Number(..)));
-    if let Token::Word(word) = &mut token.token
-        && FOREIGN.contains(&word.keyword)
-        && !(word.keyword == TOP && is_counted)
-    {
-        word.keyword = NoKeyword;
+    let next = next.map_or(&Token::EOF, |next| &next.token);
+    if let Token::Word(word) = &mut token.token {
+        let is_name = match word.keyword {
+            // `SELECT TOP 5` stays, to be refused with a hint.
+            TOP => !matches!(next, Token::Number(..)),
+            MEMBER => !is_word(next, "OF"),
+            MATCH | OPERATOR => *next != Token::LParen,
+            keyword => FOREIGN.contains(&keyword),
+        };
+        word.keyword = if is_name { NoKeyword } else { word.keyword };
     }
     token
 }

@@ -105,18 +105,23 @@ impl Scan {
 
     /// Whether the engine may read the rows along an index, in the order of values that the role sees only in disguise.
     fn may_show_order(&self, indexes_hold_key: bool) -> bool {
-        let Relation { indexes, primary_key, .. } = &*self.table.relation;
+        let Relation { kind, indexes, primary_key, .. } = &*self.table.relation;
         let shows = |columns: &Vec<usize>| match columns.iter().position(|column| self.is_protected(*column)) {
             None => false,
             Some(_) if columns == primary_key => true,
-            // Nothing but a search for tokens leads into such an index, unless it holds all that the query needs.
+            // Nothing but a search for tokens leads into such an index, unless the query has a use for the rest of it.
             Some(0) => {
-                self.used.iter().all(|used| columns.contains(used) || indexes_hold_key && primary_key.contains(used))
+                let is_held = |used: &usize| columns.contains(used) || indexes_hold_key && primary_key.contains(used);
+                self.used.iter().all(is_held)
+                    || columns.iter().skip(1).any(|column| self.used.contains(column) || self.is_held(*column))
             }
             Some(_) => true,
         };
         let is_seen = !self.used.is_empty() && !self.is_single_row();
-        is_seen && (self.token_searches > 1 || indexes.iter().any(|index| shows(&index.columns)))
+        // What lies behind a view is unknown, so any of its protected columns may be indexed.
+        let is_opaque = matches!(kind, RelationKind::View | RelationKind::Foreign | RelationKind::Virtual)
+            && self.table.positions().any(|position| self.is_protected(position));
+        is_seen && (is_opaque || self.token_searches > 1 || indexes.iter().any(|index| shows(&index.columns)))
     }
 }
 
@@ -160,7 +165,7 @@ impl Draft {
             return self.unfenced(number, &[]);
         }
         let keys = if is_reordered { self.neutral_order(number)? } else { Vec::new() };
-        let mut inside = sql!("SELECT * FROM {}", self.narrowed(number, &keys, &mut vec![number])?);
+        let mut inside = sql!("SELECT t{}.* FROM {}", number, self.narrowed(number, &keys, &mut vec![number])?);
         if !keys.is_empty() {
             inside.push(sql!(
                 " ORDER BY {}",
@@ -180,6 +185,11 @@ impl Draft {
             conditions.push(sql!("{} IN (SELECT {} FROM {})", own, theirs, self.narrowed(other.scan, &[], path)?));
         }
         let mut sql = self.unfenced(number, keys)?;
+        // With two rows it is never folded into a constant. A plan that knew of a hidden row could raise an error that tells of it.
+        if self.dialect.traits().probes_indexes && !self.scans.get(number)?.conditions.is_empty() {
+            sql = sql!("(SELECT 1 AS k UNION ALL SELECT 0) AS rv_late STRAIGHT_JOIN {}", sql);
+            conditions.push(sql!("rv_late.k"));
+        }
         if !conditions.is_empty() {
             sql.push(sql!(" WHERE {}", Sql::join(conditions, " AND ")));
         }
@@ -206,7 +216,11 @@ impl Draft {
     fn neutral_order(&self, number: usize) -> Option<Vec<Sql>> {
         let scan = self.scans.get(number)?;
         let (base, Relation { primary_key, columns, .. }) = (Self::alias(0), &*scan.table.relation);
-        if !primary_key.is_empty() && !primary_key.iter().any(|position| scan.is_protected(*position)) {
+        // A hidden part of the key will do only if the filter holds it, as it does a tenant's id.
+        let is_neutral = |position: &usize| {
+            scan.table.column(*position).map_or(scan.is_held(*position), |shown| shown.treatment.is_plain())
+        };
+        if !primary_key.is_empty() && primary_key.iter().all(is_neutral) {
             let stored = |position: &usize| Some(sql!("t0.{}", self.dialect.quote(&columns.get(*position)?.name)));
             return primary_key.iter().map(stored).collect();
         }
@@ -239,7 +253,7 @@ impl Draft {
         for position in used {
             let shown = table.column(position)?;
             let value = self.treated(&Self::alias(0), shown);
-            if let Treatment::Tokenize { .. } = shown.treatment {
+            if matches!(shown.treatment, Treatment::Tokenize { .. }) && self.sealed.contains(&position) {
                 columns.push(sql!("{} AS rv_sealed{}", self.sealed(&value, shown.column), position));
             }
             columns.push(sql!("{} AS {}", value, self.dialect.quote(&shown.column.name)));

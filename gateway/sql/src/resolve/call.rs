@@ -127,10 +127,12 @@ impl<'a> Resolver<'a> {
         let is_scalar_form = matches!(callee.name.as_str(), "min" | "max") && args.len() > 1;
         let aggregates = callee.class == FunctionClass::Aggregate && !is_scalar_form || !within_group.is_empty();
         let is_aggregate = aggregates && over.is_none();
+        let uses: Vec<_> = self.blocks.iter().filter(|_| is_aggregate).map(|block| block.uses).collect();
         if is_aggregate {
-            let block = self.blocks.last_mut().ok_or_else(|| Refusal::invalid("An aggregate cannot be used here."))?;
-            block.in_aggregate += 1;
-            block.is_aggregated = true;
+            self.blocks
+                .last_mut()
+                .ok_or_else(|| Refusal::invalid("An aggregate cannot be used here."))?
+                .in_aggregate += 1;
         }
         let mut arguments = self.arguments(&callee, args)?;
         if let Some(nulls) = self.joins_tokens(&callee, &arguments.values) {
@@ -152,7 +154,7 @@ impl<'a> Resolver<'a> {
         }
         value.sql.push(")");
         if !within_group.is_empty() {
-            let keys = self.inner_order(within_group, &mut value)?;
+            let keys = self.inner_order(within_group, false, &mut value)?;
             value.sql.push(sql!(" WITHIN GROUP (ORDER BY {})", keys));
         }
         if let Some(filter) = filter {
@@ -163,6 +165,9 @@ impl<'a> Resolver<'a> {
         value.sql.push(null_treatment.as_ref().map_or("", nulls_clause));
         if is_aggregate {
             self.block()?.in_aggregate -= 1;
+            // It belongs to the innermost query whose columns it reads, and only that one is sure to give one row.
+            let owner = self.blocks.iter().zip(&uses).rposition(|(block, before)| block.uses > *before);
+            self.blocks.get_mut(owner.unwrap_or(uses.len() - 1)).ok_or_else(lost)?.is_aggregated = true;
             // The planner may sort for such an aggregate before it has finished joining.
             if is_distinct || !clauses.is_empty() || self.dialect.aggregates_early(self.schema) {
                 arguments.values.iter().for_each(|argument| self.evaluated_early(argument));
@@ -307,7 +312,7 @@ impl<'a> Resolver<'a> {
 
     fn argument_clause(&mut self, clause: &'a FunctionArgumentClause, call: &mut Value) -> Result<Sql> {
         Ok(match clause {
-            FunctionArgumentClause::OrderBy(keys) => sql!(" ORDER BY {}", self.inner_order(keys, call)?),
+            FunctionArgumentClause::OrderBy(keys) => sql!(" ORDER BY {}", self.inner_order(keys, true, call)?),
             FunctionArgumentClause::Separator(text) => sql!(" SEPARATOR {}", self.constant(text)?.sql),
             FunctionArgumentClause::Limit(Expr::Value(rows)) => sql!(" LIMIT {}", self.constant(rows)?.sql),
             FunctionArgumentClause::IgnoreOrRespectNulls(treatment) => nulls_clause(treatment).into(),

@@ -25,14 +25,18 @@ impl<'a> Resolver<'a> {
         // PostgreSQL converts quoted text when it prepares the query, though a domain's check comes later.
         let is_early = self.traits.has_booleans && operand.is_untyped() && self.dialect.cast_target(&name).is_some();
         let is_spelling = target.kind == Kind::Text && name.modifiers.is_empty() && operand.kind.is_short();
+        let is_day = name.base == "date" && !name.is_array && operand.kind.is_moment();
         let sql = sql!("CAST({} AS {})", operand.sql, target.sql);
-        let mut value = Value::computed(sql, target.kind, target.total || is_early || is_spelling, [&operand]);
+        let mut value =
+            Value::computed(sql, target.kind, target.total || is_early || is_spelling || is_day, [&operand]);
         value.is_short |=
             operand.is_short && matches!(target.kind, Kind::Text | Kind::Json) && name.modifiers.is_empty();
         if let Some(literal) = operand.literal() {
             value.form = Form::Typed(literal.clone());
         }
-        if let Guard::Null = operand.guard {
+        // A NULL of another type would convert or cut a protected text beside it, and blind the detector.
+        let is_unbounded_text = matches!(name.base.as_str(), "text" | "varchar" | "char") && name.modifiers.is_empty();
+        if matches!(operand.guard, Guard::Null) && is_unbounded_text && target.kind == Kind::Text {
             value.guard = Guard::Null;
         }
         Ok(value)
@@ -61,12 +65,14 @@ impl<'a> Resolver<'a> {
         TypedString { data_type, value, uses_odbc_syntax: _ }: &TypedString,
     ) -> Result<Value> {
         let text = self.constant(value)?;
-        let (target, _) = self.cast_target(data_type)?;
+        let (target, name) = self.cast_target(data_type)?;
+        let is_total = self.dialect.cast_target(&name).is_some();
         let sql = self.dialect.typed_literal(&target, &text.sql);
         match (sql, text.form) {
-            (Some(sql), Form::Literal(literal @ Literal::Text(_), _)) => {
-                Ok(Value { form: Form::Typed(literal), ..Value::constant(sql, target.kind).short_if(text.is_short) })
-            }
+            (Some(sql), Form::Literal(literal @ Literal::Text(_), _)) => Ok(Value {
+                form: Form::Typed(literal),
+                ..Value::computed(sql, target.kind, is_total, []).short_if(text.is_short)
+            }),
             _ => Err(self.not_in_engine(&format!("A literal after the type {}", excerpt(&data_type.to_string())))),
         }
     }

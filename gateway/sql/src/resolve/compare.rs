@@ -91,7 +91,10 @@ impl<'a> Resolver<'a> {
                 (Some(column), None, symbol) | (None, Some(column), symbol)
                     if a.reach == Reach::Constant || b.reach == Reach::Constant =>
                 {
-                    Form::Test(column, if symbol == "=" { Holds::One } else { Holds::Many })
+                    // MySQL finds every text that does not start with a digit equal to 0.
+                    let is_loose = (a.kind == Kind::Text && a.column().is_some() && b.kind != Kind::Text)
+                        || (b.kind == Kind::Text && b.column().is_some() && a.kind != Kind::Text);
+                    Form::Test(column, if symbol == "=" && !is_loose { Holds::One } else { Holds::Many })
                 }
                 _ => Form::Other,
             },
@@ -282,9 +285,19 @@ impl<'a> Resolver<'a> {
                 self.seal_input(subject, tokenized, &model)?;
             }
         } else {
-            return self.meet_plain(subject, others, comparison);
+            let is_total = self.meet_plain(subject, others, comparison)?;
+            self.withhold_constants(subject, others);
+            return Ok(is_total);
         }
+        self.withhold_constants(subject, others);
         Ok(others.iter().all(|other| self.is_total(subject, other) || other.reach == Reach::Constant))
+    }
+
+    pub(super) fn withhold_constants(&self, subject: &mut Value, others: &mut [Value]) {
+        if subject.reach != Reach::Constant || others.iter().any(|other| other.reach != Reach::Constant) {
+            let constants = others.iter_mut().chain([subject]).filter(|value| value.reach == Reach::Constant);
+            constants.for_each(|constant| self.draft.unknown_to_planner(&mut constant.sql));
+        }
     }
 
     fn meet_token(

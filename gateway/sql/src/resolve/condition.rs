@@ -5,6 +5,7 @@ use std::ops::Range;
 use sqlparser::ast::{BinaryOperator, Expr};
 
 use super::Resolver;
+use super::query::Place;
 use super::scope::Clause;
 use super::value::{Form, Holds, Raises, Reach, Value};
 use crate::catalog::Treatment;
@@ -82,7 +83,7 @@ impl<'a> Resolver<'a> {
         let outer = self.blocks.iter().find(|block| block.id == other_scan.block)?;
         let is_visible = !is_token || !outer.has_group_by || matches!(outer.clause, Clause::From | Clause::Where);
         // Without an index, a join that hashes the fenced rows once beats reading them again for each outer row.
-        let is_worthwhile = !self.blocks.last()?.is_joinable || scan.is_indexed(own.position);
+        let is_worthwhile = self.blocks.last()?.place != Place::Joinable || scan.is_indexed(own.position);
         let scan = self.draft.scans.get_mut(own.scan)?;
         scan.joins_on_token |= is_token;
         if self.traits.correlates_fences && is_comparable && is_visible && is_worthwhile {

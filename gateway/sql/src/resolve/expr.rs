@@ -169,7 +169,9 @@ impl<'a> Resolver<'a> {
             Expr::Subquery(query) => self.scalar_subquery(query),
             Expr::Tuple(items) => {
                 let values = self.plains(items)?;
-                Ok(Value::computed(sql!("({})", list(&values)), Kind::Other, true, &values))
+                // In GROUP BY, PostgreSQL would take a bare list apart and read a number in it as an output's.
+                let keyword = if self.traits.has_row_values { "ROW" } else { "" };
+                Ok(Value::computed(sql!("{}({})", keyword, list(&values)), Kind::Other, true, &values))
             }
             Expr::Array(array) if self.traits.has_row_values => {
                 let values = self.plains(&array.elem)?;

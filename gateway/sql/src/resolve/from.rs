@@ -143,7 +143,12 @@ impl<'a> Resolver<'a> {
             .filter_map(|position| {
                 let column = table.column(position)?.column;
                 let origin = Origin::Scan(ColumnRef { scan, position });
-                Some(Entry { name: column.name.as_str().into(), origin, in_star: !column.invisible })
+                Some(Entry {
+                    name: column.name.as_str().into(),
+                    origin,
+                    in_star: !column.invisible,
+                    is_merged: table.is_view(),
+                })
             })
             .collect();
         self.spend(1 + entries.len() / 8)?;
@@ -175,7 +180,10 @@ impl<'a> Resolver<'a> {
         };
         let entries = fields.iter().zip(&names).zip(&columns).map(|((field, name), column)| {
             let value = field.value.renamed(sql!("{}.{}", own_alias, column));
-            Entry::computed(name, Value { raises: Raises::Never, is_aggregated: false, ..value })
+            Entry {
+                is_merged: field.is_merged,
+                ..Entry::computed(name, Value { raises: Raises::Never, is_aggregated: false, ..value })
+            }
         });
         let mut entries: Vec<_> = entries.collect();
         if self.traits.has_flat_joins {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use sqlparser::ast::{self, Expr, GroupByWithModifier, OrderByExpr, OrderByOptions, OrderBySort, UnaryOperator};
 
 use super::Resolver;
+use super::query::Place;
 use super::scope::{Block, Clause, Origin};
 use super::select::{Field, cells};
 use super::value::{Guard, Reach, Value};
@@ -62,7 +63,7 @@ impl<'a> Resolver<'a> {
         let mut grouping =
             Grouping { items: Vec::new(), rollup: !modifiers.is_empty(), has_sets: !modifiers.is_empty() };
         for key in keys {
-            let (keyword, sets) = match key {
+            let (keyword, sets) = match without_parentheses(key) {
                 Expr::GroupingSets(sets) => ("GROUPING SETS", sets),
                 Expr::Cube(sets) => ("CUBE", sets),
                 Expr::Rollup(sets) => ("ROLLUP", sets),
@@ -155,8 +156,9 @@ impl<'a> Resolver<'a> {
             sorting.items.push(sql!("{}{}", key.sql, direction(written)?));
             sorting.keys.push(key.value);
         }
-        let is_grouped = self.blocks.last().is_some_and(|block| block.has_group_by || block.is_aggregated);
-        sorting.keys.iter().for_each(|key| self.sorted_on(key, is_grouped));
+        let block = self.block()?;
+        let is_last = block.place == Place::Top && (block.has_group_by || block.is_aggregated);
+        sorting.keys.iter().for_each(|key| self.sorted_on(key, is_last));
         Ok(sorting)
     }
 
@@ -165,13 +167,15 @@ impl<'a> Resolver<'a> {
         &mut self,
         keys: &'a [OrderByExpr],
         fields: &[Field],
-        first: &[ast::SelectItem],
+        lists: &[&[ast::SelectItem]],
     ) -> Result<Sorting> {
         let mut sorting = Sorting::default();
         for written in keys {
             let (expr, collation) = self.collated(&written.expr)?;
             let is_item = |item: &ast::SelectItem| matches!(item, ast::SelectItem::UnnamedExpr(item) | ast::SelectItem::ExprWithAlias { expr: item, .. } if item == expr);
-            let by_text = || first.iter().position(is_item).filter(|_| first.len() == fields.len());
+            let by_text = || {
+                lists.iter().filter(|list| list.len() == fields.len()).find_map(|list| list.iter().position(is_item))
+            };
             let by_name = |name: &ast::Ident| fields.iter().position(|field| self.same(&field.name, &self.fold(name)));
             let position = match (self.ordinal(expr, fields.len())?, expr) {
                 (Some(position), _) => Some(position),
@@ -193,10 +197,11 @@ impl<'a> Resolver<'a> {
         Ok(sorting)
     }
 
-    /// The planner may sort before it has finished joining, unless it must group first.
-    pub(super) fn sorted_on(&mut self, key: &Value, is_after_grouping: bool) {
+    /// The planner may sort before it has finished joining, and may run a subquery for a hidden row.
+    /// Only the outermost query's groups are sure to come last.
+    pub(super) fn sorted_on(&mut self, key: &Value, is_last: bool) {
         self.decides(key);
-        if !is_after_grouping {
+        if !is_last {
             self.evaluated_early(key);
         }
     }

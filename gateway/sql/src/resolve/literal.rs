@@ -105,6 +105,16 @@ impl<'a> Resolver<'a> {
         Ok(Value { form: Form::Variable(input), ..Value::constant(sql, kind) })
     }
 
+    /// An attribute is text, until arithmetic with a number says otherwise.
+    pub(super) fn read_as_number(&mut self, value: &mut Value, other: Kind) {
+        if let (Form::Variable(input @ Input::Attribute(_)), Kind::Text, true) =
+            (&value.form, value.kind, other.is_number())
+        {
+            let slot = Slot { kind: Some(Kind::Decimal), ..Slot::new(input.clone()) };
+            *value = Value::constant(self.draft.hole(Hole::Slot(slot)), Kind::Decimal);
+        }
+    }
+
     pub(super) fn interval(&mut self, interval: &'a Interval) -> Result<Value> {
         let amount = self.plain(&interval.value)?;
         let is_text = matches!(amount.form, Form::Literal(Literal::Text(_), _));

@@ -48,7 +48,11 @@ impl<'a> Resolver<'a> {
                 _ => self.operator_symbol(&op.to_string())?,
             };
             self.is_positive = is_positive;
-            let operand = self.value(operand)?;
+            let mut operand = self.value(operand)?;
+            if matches!(symbol, "+" | "-" | "*" | "/" | "%") {
+                self.read_as_number(&mut value, operand.kind);
+                self.read_as_number(&mut operand, value.kind);
+            }
             let family = FAMILIES.iter().position(|family| family.contains(&symbol));
             let extends = family.is_some() && family == open_family;
             levels += usize::from(!extends);
@@ -149,7 +153,8 @@ impl<'a> Resolver<'a> {
         escape: Option<&'a Expr>,
     ) -> Result<Value> {
         let operator = self.operator_symbol(operator)?;
-        let (text, pattern) = (self.value(text)?, self.value(pattern)?);
+        let (mut text, mut pattern) = (self.value(text)?, self.value(pattern)?);
+        self.withhold_constants(&mut text, std::slice::from_mut(&mut pattern));
         for operand in [&text, &pattern] {
             operand.require_plain("be matched with a pattern")?;
         }

@@ -14,9 +14,6 @@ use crate::print::{Hole, Piece, lost};
 use crate::refusal::{Refusal, Result};
 use crate::text::Sql;
 
-/// Up to this many long cells, measuring the row afresh for each costs less than a fence.
-const FEW_CELLS: usize = 4;
-
 impl<'a> Resolver<'a> {
     pub(crate) fn plan(mut self, query: &'a Query) -> Result<Plan> {
         let query = self.query(query, Place::Top)?;
@@ -107,14 +104,21 @@ impl<'a> Resolver<'a> {
                 field.cells().into_iter().zip(parts).map(|((_, alias), part)| (alias, part))
             })
             .collect();
-        let lengths: Vec<_> = (cells.iter().filter(|(_, part)| !part.is_short))
-            .map(|(alias, part)| sql!("COALESCE({}, 0)", byte_length(alias, part.kind)))
-            .collect();
-        if lengths.is_empty() {
+        let long: Vec<_> = cells.iter().filter(|(_, part)| !part.is_short).collect();
+        if long.is_empty() {
             return None;
         }
-        let fence = if lengths.len() > FEW_CELLS { self.traits.fence } else { "" };
-        let fits = sql!("{} <= {}", Sql::join(lengths, " + "), self.draft.hole(Hole::Piece(Piece::MaxRowBytes)));
+        // Unfenced, the planner would measure the whole row again for each cell.
+        let fence = if long.len() > 1 && self.traits.correlates_fences { self.traits.fence } else { "" };
+        let limit = self.draft.hole(Hole::Piece(Piece::MaxRowBytes));
+        // In one sum, padding a row up to the limit would measure a protected value.
+        let sums = [(true, ""), (false, " * 8.0")].into_iter().filter_map(|(is_plain, slack)| {
+            let cells = long.iter().filter(|(_, part)| part.is_plain() == is_plain);
+            let sum =
+                Sql::join(cells.map(|(alias, part)| sql!("COALESCE({}, 0)", byte_length(alias, part.kind))), " + ");
+            (!sum.is_empty()).then(|| sql!("{} <= {}{}", sum, limit, slack))
+        });
+        let fits = Sql::join(sums, " AND ");
         let kept =
             cells.iter().map(
                 |(alias, part)| {

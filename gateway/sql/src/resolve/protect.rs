@@ -66,7 +66,10 @@ impl Resolver<'_> {
                     if matches!(choice.form, Form::Variable(Input::Attribute(_))) || !choice.is_input() {
                         return Err(all.refuse_plain_value());
                     }
-                    self.seal_input(choice, &Tokenized { lookup: false, ..all.clone() }, model)?;
+                    self.seal_input(choice, &Tokenized { lookup: false, ..all.clone() }, model).map_err(|refusal| {
+                        let hint = " Let it stay NULL; CONCAT_WS(' ', a, b) joins values and skips a NULL.";
+                        Refusal { message: refusal.message + hint, ..refusal }
+                    })?;
                 }
                 (Guard::Redacted(_), Guard::Redacted(_), _) if keeps_redacted => {}
                 (_, Guard::Plain, Some(model)) => model.require_plain("be combined with other values")?,
@@ -160,8 +163,10 @@ impl Resolver<'_> {
     pub(super) fn require_coarse(&self, column: &Value, other: &Value) -> Result<()> {
         let (Some((generalization, source)), Some(literal)) = (column.coarse, other.literal()) else { return Ok(()) };
         let text = literal.text();
-        let midnight = ["T00:00:00", " 00:00:00"].iter().find_map(|time| text.strip_suffix(time));
-        let date = || Date::parse(midnight.unwrap_or(text));
+        let is_midnight = |time: &str| time.chars().all(|c| "0:.".contains(c));
+        let date = || {
+            Date::parse(text.split_once([' ', 'T']).filter(|(_, time)| is_midnight(time)).map_or(text, |(day, _)| day))
+        };
         let (is_coarse, hint) = match generalization {
             Generalization::Year => {
                 (date() == Some(Date { month: 1, day: 1 }), "a year's first day, such as '1990-01-01'".into())

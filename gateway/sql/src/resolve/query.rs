@@ -18,7 +18,7 @@ use crate::text::Sql;
 pub(super) enum Place {
     /// Its rows go to the caller.
     Top,
-    /// Inside `EXISTS` or `IN`.
+    /// Inside `EXISTS` or `IN`, which the planner can turn into a join.
     Joinable,
     Nested,
     /// The body of the common table expression with this number, which may name itself.
@@ -101,14 +101,16 @@ impl<'a> Resolver<'a> {
                 this.limited(sql!("{}{}", with, term.sql()), limit_clause.as_ref(), fetch.as_ref(), place)?;
             this.ctes.truncate(outer_ctes);
             check_size(sql.len())?;
-            let Term { fields, order, aggregation, is_single_row, .. } = term;
+            let is_simple = matches!(**body, SetExpr::Select(_)) && limit_clause.is_none();
+            let Term { mut fields, order, aggregation, is_single_row, .. } = term;
+            fields.iter_mut().for_each(|field| field.is_merged &= is_simple);
             Ok(Resolved { sql, fields, order, aggregation, is_single_row: is_single_row || at_most_one })
         })
     }
 
     /// Operands are printed in their written order with no added parentheses, so the engine applies its own precedence.
     fn compound(&mut self, body: &'a SetExpr, order_by: &'a [OrderByExpr], place: Place) -> Result<Term> {
-        let (mut terms, mut operators, mut first_items) = (Vec::<Term>::new(), Vec::new(), &[][..]);
+        let (mut terms, mut operators, mut lists) = (Vec::<Term>::new(), Vec::new(), Vec::new());
         let mut pending = vec![(None, body)];
         while let Some((operator, body)) = pending.pop() {
             let term = match body {
@@ -117,9 +119,7 @@ impl<'a> Resolver<'a> {
                     continue;
                 }
                 SetExpr::Select(select) => {
-                    if terms.is_empty() {
-                        first_items = select.projection.as_slice();
-                    }
+                    lists.push(select.projection.as_slice());
                     self.select(select, &[], Place::Nested)?
                 }
                 SetExpr::Query(query) => {
@@ -158,7 +158,7 @@ impl<'a> Resolver<'a> {
         }
         let operands =
             [""].into_iter().chain(operators).zip(&terms).map(|(operator, term)| sql!("{}{}", operator, term.sql()));
-        let sorting = self.order_outputs(order_by, &fields, first_items)?;
+        let sorting = self.order_outputs(order_by, &fields, &lists)?;
         let order = match sorting.covers(fields.iter().map(|field| &field.value)) {
             true => Order::Deterministic,
             false if order_by.is_empty() => Order::Unspecified,

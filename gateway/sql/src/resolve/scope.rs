@@ -6,8 +6,9 @@ use rowveil_crds::policy::Generalization;
 use sqlparser::ast::{Ident, NamedWindowDefinition};
 
 use super::Resolver;
+use super::query::Place;
 use super::select::Field;
-use super::value::{Form, Guard, Reach, Value};
+use super::value::{Form, Guard, Reach, SourceId, Value};
 use crate::catalog::{Treatment, VisibleColumn};
 use crate::dialect::AliasReach;
 use crate::parse::Literal;
@@ -29,12 +30,14 @@ pub(super) struct Block<'a> {
     pub(super) has_group_by: bool,
     pub(super) group_keys: Vec<Value>,
     pub(super) is_aggregated: bool,
+    pub(super) has_window: bool,
+    /// How many times its names have been used.
+    pub(super) uses: usize,
     /// Above zero inside an aggregate's arguments.
     pub(super) in_aggregate: usize,
     /// The columns used after grouping and outside any aggregate.
     pub(super) bare: Vec<Entry>,
-    /// Whether it is the body of an `EXISTS` or `IN`, which the planner can turn into a join.
-    pub(super) is_joinable: bool,
+    pub(super) place: Place,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,6 +82,8 @@ pub(super) struct Entry {
     pub(super) name: Rc<str>,
     pub(super) origin: Origin,
     pub(super) in_star: bool,
+    /// Whether it belongs to a view or subquery that the planner merges into the query.
+    pub(super) is_merged: bool,
 }
 
 #[derive(Clone)]
@@ -109,7 +114,7 @@ impl Block<'_> {
 
 impl Entry {
     pub(super) fn computed(name: &str, value: Value) -> Self {
-        Self { name: name.into(), origin: Origin::Computed(Rc::new(value)), in_star: true }
+        Self { name: name.into(), origin: Origin::Computed(Rc::new(value)), in_star: true, is_merged: false }
     }
 }
 
@@ -126,9 +131,11 @@ impl<'a> Resolver<'a> {
             has_group_by: false,
             group_keys: Vec::new(),
             is_aggregated: false,
+            has_window: false,
+            uses: 0,
             in_aggregate: 0,
             bare: Vec::new(),
-            is_joinable: false,
+            place: Place::Nested,
         });
     }
 
@@ -136,7 +143,7 @@ impl<'a> Resolver<'a> {
         self.blocks.last_mut().ok_or_else(lost)
     }
 
-    /// Resolves `[[schema.]table.]column`. Also gives the column's declared name.
+    /// Resolves `[[schema.]table.]column`. Also gives the column's declared name, if an output would take that.
     pub(super) fn name(&mut self, parts: &[Ident]) -> Result<(Value, Option<Rc<str>>)> {
         let (ident, qualifier) = parts.split_last().ok_or_else(lost)?;
         let name = self.fold(ident);
@@ -149,7 +156,9 @@ impl<'a> Resolver<'a> {
                 return Ok((value, None));
             }
             if let Some(entry) = entry {
-                return Ok((self.use_entry(level, &entry)?, Some(entry.name)));
+                let is_declared = entry.is_merged || !self.traits.echoes_names;
+                let value = self.use_entry(level, &entry)?;
+                return Ok((self.reachable_in_having(level, value), is_declared.then_some(entry.name)));
             }
         }
         if let Some((level, key)) = self.row_id(&qualifier, &name) {
@@ -164,6 +173,22 @@ impl<'a> Resolver<'a> {
             }
         }
         Err(self.no_column(&qualifier, &name))
+    }
+
+    /// A treated column is an expression, and MySQL's `HAVING` finds only plain columns among the group's keys.
+    fn reachable_in_having(&self, level: usize, value: Value) -> Value {
+        let Some(block) = self.blocks.get(level) else { return value };
+        let is_treated = |source: &SourceId| self.source_column(*source).is_ok_and(|shown| !shown.treatment.is_plain());
+        let in_having =
+            self.traits.aliases == AliasReach::AfterWhere && block.clause == Clause::Having && block.in_aggregate == 0;
+        if !in_having || !value.sources.iter().any(is_treated) {
+            return value;
+        }
+        match block.fields.iter().find(|field| field.value.sql == value.sql) {
+            Some(field) => value.renamed(field.alias.clone()),
+            None if block.has_group_by => value.renamed(sql!("MIN({})", value.sql)),
+            None => value,
+        }
     }
 
     pub(super) fn is_only_a_range(&mut self, ident: &Ident) -> Result<bool> {
@@ -266,7 +291,7 @@ impl<'a> Resolver<'a> {
             }
         }
         // A column's own name is as short, and stays right if the output is later unsealed.
-        Ok(Some(if field.value.column().is_some() {
+        Ok(Some(if field.value.column().is_some() && block.clause != Clause::Having {
             field.value.clone()
         } else {
             field.value.renamed(field.alias.clone())
@@ -284,6 +309,7 @@ impl<'a> Resolver<'a> {
     pub(super) fn use_entry(&mut self, level: usize, entry: &Entry) -> Result<Value> {
         self.spend(1)?;
         let block = self.blocks.get_mut(level).ok_or_else(lost)?;
+        block.uses += 1;
         if block.in_aggregate == 0 && matches!(block.clause, Clause::Outputs | Clause::Having | Clause::OrderBy) {
             block.bare.push(entry.clone());
         }

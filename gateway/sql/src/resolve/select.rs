@@ -31,6 +31,8 @@ pub(super) struct Field {
     pub(super) value: Value,
     /// Whether tokenized columns in it are selected as they are stored, with no seal.
     pub(super) is_unsealed: bool,
+    /// Whether the planner can merge its query into one around it.
+    pub(super) is_merged: bool,
 }
 
 impl Field {
@@ -105,7 +107,7 @@ impl<'a> Resolver<'a> {
 
         self.enter_block(named_window);
         let block = self.block()?;
-        (block.has_group_by, block.is_joinable) = (!group_by.is_empty(), place == Place::Joinable);
+        (block.has_group_by, block.place) = (!group_by.is_empty(), place);
         let first_scan = self.draft.scans.len();
         let (from, mut conditions) = if self.is_dual(from) { Default::default() } else { self.from(from)? };
         let scans = first_scan..self.draft.scans.len();
@@ -156,8 +158,9 @@ impl<'a> Resolver<'a> {
                 if !matches!(field.value.guard, Guard::Joined(..)) {
                     field.value.require_groupable("be used with DISTINCT")?;
                 }
-                self.sorted_on(&field.value, aggregation != Aggregation::Rows);
+                self.sorted_on(&field.value, place == Place::Top && aggregation != Aggregation::Rows);
             }
+            field.is_merged = aggregation == Aggregation::Rows && !is_distinct && !block.has_window && !from.is_empty();
             field.is_unsealed = is_unsealed && self.unseal(&mut field.value).is_some();
         }
         let head = match (is_distinct, distinct_on.is_empty()) {
@@ -244,7 +247,7 @@ impl<'a> Resolver<'a> {
         if position >= MAX_OUTPUTS {
             return Err(Refusal::too_large(format!("A query can have at most {MAX_OUTPUTS} columns.")));
         }
-        Ok(Field { name, is_aliased, alias: self.fresh("rv_"), value, is_unsealed: false })
+        Ok(Field { name, is_aliased, alias: self.fresh("rv_"), value, is_unsealed: false, is_merged: false })
     }
 
     fn having(&mut self, condition: &'a Expr) -> Result<Sql> {
@@ -253,10 +256,8 @@ impl<'a> Resolver<'a> {
         for part in conjuncts(condition) {
             let test = self.plain(part)?;
             self.decides(&test);
-            // The planner moves a test with no aggregate to WHERE.
-            if !test.is_aggregated {
-                self.evaluated_early(&test);
-            }
+            // The planner takes a test apart, and moves each part that has no aggregate to WHERE.
+            self.evaluated_early(&test);
             printed.push(test.sql);
         }
         Ok(Sql::join(printed, " AND "))

@@ -24,6 +24,7 @@ struct Window<'a> {
 impl<'a> Resolver<'a> {
     /// The text of `OVER (…)`. `call` takes on its lineage.
     pub(super) fn window(&mut self, written: &'a WindowType, call: &mut Value) -> Result<Sql> {
+        self.block()?.has_window = true;
         let mut window = Window::default();
         match written {
             WindowType::WindowSpec(spec) => self.inherit(&mut window, spec)?,
@@ -40,7 +41,7 @@ impl<'a> Resolver<'a> {
             clauses.push(sql!("PARTITION BY {}", Sql::join(keys, ", ")));
         }
         if !window.order.is_empty() {
-            clauses.push(sql!("ORDER BY {}", self.inner_order(window.order, call)?));
+            clauses.push(sql!("ORDER BY {}", self.inner_order(window.order, false, call)?));
         }
         if let Some(WindowFrame { units, start_bound, end_bound }) = window.frame {
             let units = match units {
@@ -58,13 +59,18 @@ impl<'a> Resolver<'a> {
         Ok(Sql::join(clauses, " "))
     }
 
-    pub(super) fn inner_order(&mut self, keys: &'a [OrderByExpr], call: &mut Value) -> Result<Sql> {
+    /// With `numbers_arguments`, as in MySQL's `GROUP_CONCAT`, a number names one of the call's arguments.
+    pub(super) fn inner_order(
+        &mut self,
+        keys: &'a [OrderByExpr],
+        numbers_arguments: bool,
+        call: &mut Value,
+    ) -> Result<Sql> {
         let mut printed = Vec::new();
         for written in keys {
             let key = self.value(&written.expr)?;
             key.require_plain("be sorted on")?;
-            // In MySQL's GROUP_CONCAT a number names an argument, which is plain.
-            let sql = if key.literal().is_some() { key.sql } else { self.sort_key(key, call) };
+            let sql = if numbers_arguments && key.literal().is_some() { key.sql } else { self.sort_key(key, call) };
             printed.push(sql!("{}{}", sql, direction(written)?));
         }
         Ok(Sql::join(printed, ", "))

@@ -89,7 +89,14 @@ impl<'a> Resolver<'a> {
         let defined = fields.iter().enumerate().map(|(position, field)| {
             let alias = sql!("rv_{}_{}", cte.alias, position);
             let name = cte.column_names.get(position).unwrap_or(&field.name).clone();
-            Field { name, is_aliased: true, value: field.value.renamed(alias.clone()), alias, is_unsealed: false }
+            Field {
+                name,
+                is_aliased: true,
+                value: field.value.renamed(alias.clone()),
+                alias,
+                is_unsealed: false,
+                is_merged: field.is_merged,
+            }
         });
         let defined = cte.fields.insert(defined.collect::<Vec<_>>());
         Ok(Sql::join(defined.iter().map(|field| &field.alias), ", "))

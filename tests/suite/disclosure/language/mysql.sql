@@ -35,6 +35,7 @@ SELECT * FROM emp NATURAL RIGHT JOIN badge
 SELECT * FROM emp JOIN badge USING (dept_id, id) ORDER BY id
 SELECT id FROM emp WHERE pay > ALL (SELECT pay FROM emp WHERE id IN (2, 4)) OR id = ANY (SELECT 5)
 (SELECT id FROM emp ORDER BY id LIMIT 1) UNION (SELECT id FROM emp ORDER BY id DESC LIMIT 1) ORDER BY id
+SELECT a.ID, b.ID, c.ID, w.NAME FROM (SELECT id FROM dept) a, (SELECT id FROM dept LIMIT 5) b, (SELECT DISTINCT id FROM dept) c, well_paid w
 SELECT `count(*)` FROM (SELECT count(*) FROM emp) t
 SELECT JSON_EXTRACT(body, '$.a.b[1]'), JSON_UNQUOTE(JSON_EXTRACT(body, '$.s')), JSON_LENGTH(body), JSON_CONTAINS(body, '"x"', '$.s'), JSON_OBJECT('id', id), JSON_VALUE(body, '$.s') FROM doc
 @MySql SELECT body -> '$.a', body ->> '$.s' = 'x', 1 MEMBER OF (body -> '$.a.b'), CAST('[1]' AS JSON) FROM doc

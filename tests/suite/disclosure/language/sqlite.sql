@@ -13,6 +13,7 @@ SELECT count(DISTINCT mail), typeof(max(anything)), total(ratio) FROM doc
 SELECT name AS n FROM emp ORDER BY n COLLATE NOCASE DESC NULLS LAST
 SELECT name FROM emp UNION SELECT name FROM dept ORDER BY name COLLATE NOCASE, 1
 SELECT e.name FROM emp e UNION SELECT d.name FROM dept d ORDER BY e.name
+SELECT dept_id FROM emp UNION SELECT d.id FROM dept d ORDER BY d.id
 SELECT pay * 2 AS twice, id AS pay FROM emp WHERE twice > 120 AND pay > 60 AND EXISTS (SELECT 1 FROM dept WHERE id < twice)
 SELECT dept_id AS d, sum(pay) AS total FROM emp GROUP BY d HAVING total > 130 ORDER BY -total
 SELECT dept_id, name, max(pay) FROM emp WHERE id <> 2 GROUP BY dept_id

@@ -11,7 +11,7 @@ CREATE VIEW well_paid AS SELECT id, name, pay FROM emp WHERE pay > 60;
 SELECT * FROM emp ORDER BY id
 SELECT e.*, d.name FROM emp e JOIN dept d ON d.id = e.dept_id
 SELECT ID, Name, pay*2, (pay), -pay, pay  +  1, 'lit', 12, 1.50, NULL, count(*) OVER () FROM emp
-SELECT top.id sample, start.name format FROM emp top, dept start
+SELECT top.id sample, start.name format, top.pay AS member FROM emp top, dept start
 SELECT id FROM emp; -- a comment
 SELECT /* a; comment */ id AS "a b", name n FROM emp
 SELECT 1 + 2 * 3 - 4 - 5, 2 * (3 + 4), 7 - (2 - 1), 7 % 4 * 2, - - 3, 1 - -1, -2 * -3

@@ -170,7 +170,10 @@ impl<'a> Generator<'a> {
                     .extend([format!("count({})", any.sql), format!("count(DISTINCT {})", distinct.sql)].map(number));
                 outputs.push(number(format!("{}({})", self.pick(&["min", "max"]), self.value(Type::Int, &scope, 1))));
                 if self.chance(0.3) {
-                    tail += &format!(" HAVING count(*) > {}", self.rng.random_range(0..3));
+                    // PostgreSQL moves the half with no aggregate to WHERE.
+                    let score = outputs.first().filter(|key| key.sql.ends_with(".score") && !tail.is_empty());
+                    let other = score.map_or("1".to_owned(), |key| self.fails_when(&key.sql));
+                    tail += &format!(" HAVING NOT (count(*) <= {} OR {other} < 0)", self.rng.random_range(0..3));
                 }
             }
             3 => {
