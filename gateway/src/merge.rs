@@ -85,6 +85,9 @@ pub async fn run(sql: &str, inputs: &[Input], bounds: Bounds) -> Result<Merged, 
     })?;
     let tables: Vec<_> = tables.into_iter().filter(|table| plan.relations.contains(&table.input.name)).collect();
     tables::load(&tables, &numbers, &mut connection).await?;
+    // SQLite bounds an expression's depth, which keeps the rewrite's recursion within the stack.
+    let checked = sqlx::raw_sql(AssertSqlSafe(format!("EXPLAIN QUERY PLAN {}", statement.sql())));
+    checked.execute(&mut connection).await.map_err(|error| failure(&error))?;
     let exact = rewrite::exactly(&statement.sql(), &tables, &numbers)?;
 
     let originals = Originals::of(&tables, &plan, &numbers);

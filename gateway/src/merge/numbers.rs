@@ -16,6 +16,8 @@ const MAX_DIGITS: u64 = 1000;
 const MAX_NUMBERS: usize = 250_000;
 /// From here on, doubles are too sparse to be sure of room between two whole numbers.
 pub const SPARSE: u64 = 1 << 48;
+/// As a share of the value: a few thousand doubles.
+const ROOM: f64 = 1e-12;
 /// A double that SQLite computed is taken at its word up to this many digits.
 const DOUBLE_DIGITS: u64 = 15;
 
@@ -88,7 +90,7 @@ impl SharedNumbers {
 }
 
 impl Numbers {
-    /// Values that come in ascending order always find room, unless they crowd against a whole number.
+    /// Values that come in ascending order find room, unless they crowd against a whole number.
     pub fn handle(&mut self, decimal: Decimal) -> Result<f64, Inexact> {
         let decimal = decimal.bounded()?;
         if let Some(handle) = self.find(&decimal.value) {
@@ -109,11 +111,26 @@ impl Numbers {
                 if value.is_integer() { (floor, floor) } else { (floor.next_up(), (floor + 1.0).next_down()) };
             (low, high) = (low.max(from), high.min(to));
         }
+        if let Some(whole) = value.with_scale_round(0, RoundingMode::Floor).to_i64() {
+            let below = self.large_integers.range(..=whole).next_back();
+            let above = self.large_integers.range((Excluded(whole), Unbounded)).next();
+            low = below.map_or(low, |below| low.max((*below as f64).next_up()));
+            high = above.map_or(high, |above| high.min((*above as f64).next_down()));
+        }
         if low > high {
             return Err(Inexact::Crowded);
         }
         let nearest: f64 = value.to_scientific_notation().parse().map_err(|_| Inexact::NotANumber)?;
-        let handle = nearest.clamp(low, high);
+        // A handle that has to give way leaves room for values that may come between later.
+        let room = (high / 2.0 - low / 2.0).min(nearest.clamp(low, high).abs() * ROOM);
+        let handle = if nearest < low {
+            low + room
+        } else if nearest > high {
+            high - room
+        } else {
+            nearest
+        };
+        let handle = handle.clamp(low, high);
         self.handles.insert(value.clone(), handle);
         self.values.insert(handle.to_bits(), decimal);
         Ok(handle)

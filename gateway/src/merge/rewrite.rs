@@ -61,6 +61,10 @@ fn rewrite(expr: &mut Expr, tables: &[Table<'_>], numbers: &SharedNumbers) -> Re
                 }
             }
         }
+        // A governed `0x1F` is `(0x1F + 0)`, and the parser takes the number for a blob.
+        Expr::BinaryOp { left, op: BinaryOperator::Plus, .. } if hex_digits(left).is_some() => {
+            *expr = number(&format!("0x{}", hex_digits(left).unwrap_or_default()));
+        }
         Expr::BinaryOp { left, op, right } => match (function_for(op), op) {
             (Some(name), _) => *expr = call(name, [take(left), take(right)]),
             (None, BinaryOperator::StringConcat) => [left, right].into_iter().for_each(|side| wrap("exact_text", side)),
@@ -107,6 +111,11 @@ fn function_for(operator: &BinaryOperator) -> Option<&'static str> {
         BinaryOperator::Modulo => Some("mod"),
         _ => None,
     }
+}
+
+fn hex_digits(expr: &Expr) -> Option<&str> {
+    let Expr::Value(literal) = expr else { return None };
+    if let Value::HexStringLiteral(digits) = &literal.value { Some(digits) } else { None }
 }
 
 /// SQLite marks such a value as JSON, and a function around it would drop the mark.

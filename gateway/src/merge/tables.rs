@@ -135,8 +135,12 @@ pub async fn load(
     connection: &mut SqliteConnection,
 ) -> Result<(), Failure> {
     let all = tables.iter().flat_map(|table| table.input.rows.iter().flatten().flatten());
+    // Integers cannot give way, so they come first.
+    for whole in all.clone().filter(|cell| cell.kind == Kind::Integer).filter_map(|cell| cell.text.parse().ok()) {
+        numbers.lock().note_integer(whole)?;
+    }
     let mut decimals = all.filter_map(decimal).collect::<Result<Vec<_>, _>>()?;
-    decimals.sort_by(|a, b| a.value.cmp(&b.value));
+    decimals.sort_by_cached_key(|decimal| (!decimal.value.is_integer(), decimal.value.clone()));
     for decimal in decimals {
         hold(decimal, false, &mut numbers.lock())?;
     }

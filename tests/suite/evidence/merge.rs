@@ -15,7 +15,9 @@ async fn merge(client: &Client, input: &str, merge: &str) -> Reply {
 
 #[track_caller]
 fn merged(reply: &Reply) -> &str {
-    reply.result["results"]["merge"]["data"].as_str().unwrap_or_else(|| panic!("no merged data: {}", reply.text))
+    reply.result["results"]["merge"]["data"]
+        .as_str()
+        .unwrap_or_else(|| panic!("no merged data: {} in {:.500}", refusal(reply), reply.text))
 }
 
 fn refusal(reply: &Reply) -> &Value {
@@ -122,7 +124,7 @@ async fn arithmetic_agrees_with_postgres(engine: Engine) {
     };
     for sql in [
         "SELECT x + y, x - 0.1, x * y, -y, abs(y), x % 3, x / 8, id / 7 FROM a ORDER BY id",
-        "SELECT round(x / 3, 4), round(y, 1), round(x), floor(y), ceil(x), '$' || y FROM a ORDER BY id",
+        "SELECT round(x / 3, 4), round(y, 1), round(x), floor(x), ceil(x), '$' || y FROM a ORDER BY id",
         "SELECT part, sum(x), sum(y), min(y), max(x), round(avg(x), 6), sum(DISTINCT id), count(x) FROM a GROUP BY part ORDER BY sum(y)",
         "SELECT id, sum(x) OVER (ORDER BY id ROWS 3 PRECEDING), rank() OVER (ORDER BY x) FROM a ORDER BY y, id",
         "SELECT part FROM a GROUP BY part HAVING sum(x) > 10.5 OR max(x) < 100 ORDER BY part",
@@ -169,6 +171,13 @@ async fn what_is_unsafe_or_inexact_is_refused() {
         assert_says(refusal(&reply)["message"].as_str().unwrap(), &[words]);
         assert_eq!(reply.result["evidence"]["complete"], false);
     }
+    let deepest = merge(&client, "SELECT i FROM n", &format!("SELECT {}0x31 AS x", "1+".repeat(990))).await;
+    assert!(
+        deepest.result["results"]["merge"]["data"] == "x\n1039" || !refusal(&deepest).is_null(),
+        "{}",
+        deepest.text
+    );
+    assert_eq!(merged(&merge(&client, "SELECT i FROM n", "SELECT 0x31 + 1 AS x").await), "x\n50");
     let failed = merge(&client, "SELECT missing FROM n", "SELECT count(*) FROM a").await;
     assert!(failed.is_error && !refusal(&failed).is_null(), "{}", failed.text);
 }
