@@ -32,6 +32,9 @@ const LABELS: [(Label, &str); 5] = [
     (Label::Phone, r"phone|mobile|whatsapp|\b(?:tel|cell|fax|call(?:\ (?:me|him|her|them|us|back))?)"),
 ];
 
+/// A value that was turned down is searched for labels only up to this length, which keeps the scan linear.
+const RESCANNED: usize = 256;
+
 /// Matches wherever a label might stand.
 pub fn pattern() -> String {
     let labels: Vec<_> = LABELS.iter().map(|(_, pattern)| *pattern).collect();
@@ -71,6 +74,8 @@ pub fn find(text: &str, found: &mut Found) {
             let start = from + link.len();
             from = start + value.len();
             found.push((start..from, class));
+        } else if let Some(value) = value.filter(|value| value.len() > RESCANNED) {
+            from += link.len() + value.len();
         }
     }
 }
@@ -84,20 +89,22 @@ pub fn class_under_key(key: &str, value: &str) -> Option<Class> {
 
 /// The secret that `rest` starts with. In prose, the word after "password" is seldom the password.
 fn secret<'a>(link: &str, rest: &'a str) -> Option<&'a str> {
-    let longest = rest.split_at(rest.floor_char_boundary(4096)).0;
+    if link.is_empty() {
+        return None;
+    }
     let assigned = link.contains([':', '=']);
     if let Some(quote) = link.chars().next_back().filter(|last| link.len() > 1 && ['"', '\''].contains(last)) {
-        return longest.split([quote, '\n']).next();
+        return rest.split([quote, '\n']).next();
     }
     let ends = |symbol: char| symbol.is_whitespace() || (link.contains('=') && matches!(symbol, '&' | ';' | '"'));
-    let word = longest.split(ends).next().filter(|_| !link.is_empty())?;
+    let word = rest.split(ends).next()?;
     let last_in_line = matches!(rest.split_at(word.len()).1.chars().next(), None | Some('\r' | '\n'));
     let value = word.trim_end_matches(['.', ',', ';', ')']);
     let inner = value.trim_matches(|symbol: char| !symbol.is_alphanumeric());
     let unusual =
         value.len() >= 6 && inner.contains(|symbol: char| !symbol.is_alphabetic() && !"-'’/".contains(symbol));
     let unusual = unusual && !NOT_A_NUMBER.is_match(value) && !value.contains("://");
-    (link.contains('=') || unusual || (assigned && last_in_line)).then_some(value)
+    (link.contains('=') || unusual || value.len() > RESCANNED || (assigned && last_in_line)).then_some(value)
 }
 
 fn classify(label: Label, value: &str) -> Option<Class> {

@@ -87,3 +87,11 @@ fn tokens_survive_a_rotation_in_both_directions() {
     assert_eq!(new.decode("name", &token(&old, "name", "Ada")).as_deref(), Some("Ada"));
     assert_eq!(old.decode("name", &token(&new, "name", "Ada")).as_deref(), Some("Ada"));
 }
+
+/// Agents and reviewers keep tokens, so the format must not drift. Python's `cryptography` computed this one.
+#[test]
+fn the_format_is_standard_aes_siv() {
+    let (_folder, keys) = keys();
+    let expected = "tok_name_a1BvlebUFaBdVDMZkLtAc3hy12qCRzpaDFWARdWZ64Afda3XnHpJ40s9h";
+    assert_eq!(token(&scope(&keys, "shop", "support", &["42"]), "name", "Ada"), expected);
+}

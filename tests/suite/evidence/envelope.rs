@@ -39,6 +39,7 @@ async fn every_kind_of_reply_has_an_envelope_that_fits_the_schema_and_a_record()
             "operation_id trace_id identity contract policy source scope result handling integrity"
         );
         assert_eq!(envelope["operation_id"], id(&reply));
+        assert_eq!(reply.result["evidence"].as_object().unwrap().len(), 3, "{}", reply.text);
         assert_eq!(envelope["policy"]["version"], reply.result["evidence"]["policy_version"]);
         assert_eq!(envelope["integrity"]["complete"], reply.result["evidence"]["complete"]);
 

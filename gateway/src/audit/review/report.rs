@@ -129,7 +129,7 @@ fn under_what<'a>(envelope: &Envelope<'_>, sealed: &Sealed<'_>, has_contract: bo
 }
 
 fn query<'a>(name: &str, envelope: &'a Envelope<'_>, sealed: &Sealed<'_>, contract: Option<&Contract>) -> Section<'a> {
-    let mut section = Section::new(format!("Query {name}"));
+    let mut section = Section::new(format!("Query “{name}”"));
     section.quote("SQL", sealed.sql.get(name).map_or("", |sql| sql));
     let scope = envelope.scope.get(name);
     if let Some(decision) = envelope.policy.decisions.get(name) {
