@@ -80,7 +80,7 @@ impl Operation {
         let [x, y] = [0, 1].map(|index| operands.get(index).map_or(&zero, |operand| &operand.decimal.value));
         let exact = operands.iter().all(|operand| operand.decimal.exact);
         let integer = operands.iter().all(|operand| operand.integer);
-        let of = |value| Decimal { value, exact };
+        let of = |value| settled(value, exact);
         let rounded = |places, mode| Decimal { value: x.with_scale_round(places, mode), exact: true };
         let (decimal, integer) = match self {
             Self::Add => (of(x + y), integer),
@@ -99,10 +99,15 @@ impl Operation {
     }
 }
 
+/// An inexact result drops its last digits, where the error is, so that `1.0 / 3 * 3` is 1 and not just below it.
+fn settled(value: BigDecimal, exact: bool) -> Decimal {
+    Decimal { value: if exact { value } else { value.with_prec(80) }, exact }
+}
+
 /// A quotient that does not end is kept to 100 digits.
 fn quotient(x: &BigDecimal, y: &BigDecimal, exact: bool) -> Decimal {
     let value = x / y;
-    Decimal { exact: exact && &value * y == *x, value }
+    if exact { Decimal { exact: &value * y == *x, value } } else { settled(value, false) }
 }
 
 /// The state of an aggregate. A window takes values out again.
@@ -126,7 +131,7 @@ impl Running {
     }
 
     pub fn result(&self, aggregate: Aggregate, numbers: &mut Numbers) -> Result<Value<'static>, Inexact> {
-        let total = Decimal { value: self.total.clone(), exact: self.inexact == 0 };
+        let total = settled(self.total.clone(), self.inexact == 0);
         match aggregate {
             Aggregate::Total => hold(total, false, numbers),
             _ if self.count == 0 => Ok(Value::Null),

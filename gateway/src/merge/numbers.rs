@@ -34,6 +34,8 @@ pub enum Inexact {
     NotANumber,
     #[error("The merge divides by zero. Use NULLIF(divisor, 0).")]
     DivisionByZero,
+    #[error("A merge cannot use printf or format exactly. Use round(x, digits) and ||.")]
+    Formatted,
     #[error("A merge may use {MAX_NUMBERS} different decimals of up to {MAX_DIGITS} digits. Aggregate in the queries.")]
     TooLarge,
 }

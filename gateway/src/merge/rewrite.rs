@@ -88,6 +88,9 @@ fn rewrite(expr: &mut Expr, tables: &[Table<'_>], numbers: &SharedNumbers) -> Re
         },
         Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) => {
             let name = name.to_string().to_lowercase();
+            if name == "printf" || name == "format" {
+                return Err(Inexact::Formatted);
+            }
             for argument in &mut list.args {
                 let FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) = argument else { continue };
                 if READS_TEXT.contains(&name.as_str()) {

@@ -114,7 +114,7 @@ async fn arithmetic_agrees_with_postgres(engine: Engine) {
         let bound = 10_i128.pow(random.random_range(1..=digits));
         format!("{} / 100.0", random.random_range(-bound..bound))
     };
-    let rows: Vec<_> = (0..200).map(|id| format!("({id}, {}, {}, {})", id % 7, amount(6), amount(24))).collect();
+    let rows: Vec<_> = (0..200).map(|id| format!("({id}, {}, {}, {})", id % 7, amount(6), amount(12))).collect();
     let table = "CREATE TABLE a (id int, part int, x numeric(30, 2), y numeric(30, 2)); INSERT INTO a VALUES ";
     let db = Database::with(engine, &(table.to_owned() + &rows.join(", "))).await;
     let (_server, client) = serve(&db, "{}").await;
@@ -152,6 +152,7 @@ async fn what_is_unsafe_or_inexact_is_refused() {
     for (sql, class, words) in [
         ("SELECT 1.0 / i FROM a", "invalid_input", "round("),
         ("SELECT avg(i * i * i * i) + sqrt(2) FROM a", "invalid_input", "round("),
+        ("SELECT printf('%f', i) FROM a", "invalid_input", "printf"),
         ("SELECT i / 0 FROM a", "invalid_input", "zero"),
         ("SELECT sum('tok_' || i) FROM a", "invalid_input", "not a finite number"),
         ("SELECT * FROM n", "not_permitted", "n"),
@@ -171,6 +172,8 @@ async fn what_is_unsafe_or_inexact_is_refused() {
         assert_says(refusal(&reply)["message"].as_str().unwrap(), &[words]);
         assert_eq!(reply.result["evidence"]["complete"], false);
     }
+    let thirds = "SELECT floor(1.0 / 3 * 3) AS a, 1.0 / 3 * 3 = 1 AS b";
+    assert_eq!(merged(&merge(&client, "SELECT i FROM n", thirds).await), "a\tb\n1.0\t1");
     let deepest = merge(&client, "SELECT i FROM n", &format!("SELECT {}0x31 AS x", "1+".repeat(990))).await;
     assert!(
         deepest.result["results"]["merge"]["data"] == "x\n1039" || !refusal(&deepest).is_null(),

@@ -72,6 +72,7 @@ async fn a_saved_reply_matches_in_any_form_and_not_after_an_edit() {
             (reply.rpc["result"].to_string(), 0),
             (format!("\u{feff}{}", pretty.replace('\n', "\r\n").replace('é', "\\u00e9")), 0),
             (reply.text.replace("1985", "1986"), 1),
+            (reply.body.replace(r#""role":"support""#, r#""role":"admin""#), 1),
             (reply.text.replace(r#""truncated":true"#, r#""truncated":false"#), 1),
             (reply.text.replace(r#""complete":false"#, r#""complete":true"#), 1),
         ] {

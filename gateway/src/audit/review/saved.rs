@@ -47,6 +47,16 @@ pub fn differences(saved: &str, record: &Envelope<'_>, key: &Key) -> anyhow::Res
 
     let mut differences = Vec::new();
     let mut expect = |same: bool, what: String| differences.extend((!same).then_some(what));
+    if let Some(structured) = result.get("structuredContent") {
+        expect(serde_json::from_str::<Value>(text)? == *structured, "its structuredContent differs".to_owned());
+    }
+    if let Some(sent) = result.get("_meta").and_then(|meta| meta.get(crate::envelope::META_KEY)) {
+        let same = Envelope::deserialize(sent).is_ok_and(|mut sent| {
+            sent.integrity.digest = keyed_digest(key, &sent.integrity.digest).into();
+            sent.to_json().get() == record.to_json().get()
+        });
+        expect(same, "its envelope differs".to_owned());
+    }
     let evidence = |name| reply.evidence.get(name).cloned().unwrap_or_default();
     expect(evidence("operation_id") == *record.operation_id, "it has another operation id".to_owned());
     expect(evidence("policy_version") == *record.policy.version, "it has another policy version".to_owned());
