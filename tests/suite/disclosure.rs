@@ -12,6 +12,7 @@ mod shop;
 mod traps;
 mod treatments;
 mod twins;
+mod writes;
 
 /// Lifts the budgets, which would otherwise end a test that is refused on purpose many times.
 const UNMETERED: &str = "{limits: {rows: 200000, bytes: 64Mi, timeout: 120s, lookupsPerMinute: 1000000000}, \

@@ -50,6 +50,8 @@ pub(crate) struct Filter {
     pub(crate) template: Template,
     /// The columns of the table that it reads.
     pub(crate) columns: BTreeSet<usize>,
+    /// Whether a subquery in it reads the same table, or looks its key up in a view.
+    pub(crate) may_read_itself: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -86,6 +86,8 @@ pub(crate) struct Traits {
     pub(crate) row_id_names: &'static [&'static str],
     pub(crate) aliases: AliasReach,
     pub(crate) returning: Returning,
+    /// Overrides a table's own `ON CONFLICT REPLACE`, which would delete whichever row holds the key.
+    pub(crate) on_conflict_abort: &'static str,
     /// Infix and prefix operators, as they are printed.
     pub(crate) operators: &'static [&'static str],
     /// Those of `operators` that never raise an error.

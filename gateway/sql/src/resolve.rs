@@ -64,11 +64,15 @@ pub(crate) struct Resolver<'a> {
     /// The `SELECT`s around the place being resolved, outermost first.
     blocks: Vec<Block<'a>>,
     ctes: Vec<Cte>,
+    /// Above zero inside the definition of one.
+    open_ctes: usize,
 
     tables: Vec<Arc<Table>>,
     used: BTreeSet<SourceId>,
     predicates: BTreeSet<SourceId>,
     ungrouped: Option<String>,
+    /// Whether a subquery keeps some of its rows without saying which.
+    has_arbitrary_rows: bool,
     /// How many times a parameter that the caller chooses has been used.
     parameter_uses: usize,
 
@@ -99,10 +103,12 @@ impl<'a> Resolver<'a> {
             draft: Draft::new(dialect),
             blocks: Vec::new(),
             ctes: Vec::new(),
+            open_ctes: 0,
             tables: Vec::new(),
             used: BTreeSet::new(),
             predicates: BTreeSet::new(),
             ungrouped: None,
+            has_arbitrary_rows: false,
             parameter_uses: 0,
             is_positive: false,
             text_matters: 0,
@@ -123,7 +129,10 @@ impl<'a> Resolver<'a> {
         }
         self.draft.raises_early = false;
         let columns = self.draft.scans.first().ok_or_else(lost)?.used.clone();
-        Ok(Filter { template: self.draft.finish(&sql!("({})", value.sql))?, columns })
+        let has_key = relation.primary_key.iter().any(|position| columns.contains(position));
+        let mut others = self.draft.scans.iter().skip(1).map(|scan| &scan.table);
+        let may_read_itself = others.any(|other| Arc::ptr_eq(&other.relation, relation) || has_key && other.is_view());
+        Ok(Filter { may_read_itself, template: self.draft.finish(&sql!("({})", value.sql))?, columns })
     }
 
     /// A name that nothing else in the statement has.

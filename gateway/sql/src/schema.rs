@@ -115,6 +115,8 @@ pub struct Index {
     pub unique: bool,
     /// Whether it is unique in any way, also over expressions.
     pub(crate) may_collide: bool,
+    /// Whether it is unique over only the start of some column.
+    pub(crate) has_prefix: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -24,6 +24,10 @@ pub struct GovernedWrite {
     pub flags_escaped_rows: bool,
     /// The rows that it writes, where the engine's count would mislead: MySQL counts an upsert's update twice.
     pub fixed_rows: Option<u64>,
+    /// The number of rows in an `INSERT`'s `VALUES`.
+    pub offered_rows: Option<u64>,
+    /// Whether `DO NOTHING` may pass over a row for a key that a hidden row holds, which the count would show.
+    pub skips_conflicts: bool,
     pub(crate) engine: Engine,
     pub(crate) checks: Vec<(Template, Violation)>,
     pub(crate) literals: Vec<Literal>,

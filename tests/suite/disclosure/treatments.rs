@@ -55,6 +55,7 @@ async fn tokens_show_only_equality(engine: Engine) {
         (format!("SELECT CASE email WHEN '{cy}' THEN 'hit' END FROM customers WHERE id = 3"), "hit"),
         (format!("SELECT email FROM customers EXCEPT SELECT '{ann}'"), &cy),
         ("SELECT o.id FROM orders o JOIN customers c ON c.email = o.contact AND c.member = o.member".to_owned(), "1"),
+        ("SELECT id FROM customers WHERE email IN (SELECT contact FROM orders WHERE total = 5)".to_owned(), "3"),
         ("SELECT orders.id FROM orders JOIN customers USING (member) WHERE customers.id = 1".to_owned(), "3"),
         ("SELECT coalesce(NULL, lag(email) OVER (ORDER BY id), email) FROM customers WHERE id = 3".to_owned(), &cy),
         ("SELECT id FROM customers WHERE email = 'cy@example.com' OR email IN ('bob@example.com')".to_owned(), "3"),

@@ -82,7 +82,7 @@ pub(super) fn through(schema: &Schema, child: &Relation, column: &str, parent: &
         builder.template(&filter.template);
     }
     builder.text(&sql!("))"));
-    Ok(Filter { template: builder.finish(), columns: own.into_iter().collect() })
+    Ok(Filter { template: builder.finish(), columns: own.into_iter().collect(), may_read_itself: false })
 }
 
 pub(super) fn both(first: Filter, second: Filter) -> Filter {
@@ -92,5 +92,9 @@ pub(super) fn both(first: Filter, second: Filter) -> Filter {
         builder.template(&filter.template);
     }
     builder.text(&sql!(")"));
-    Filter { template: builder.finish(), columns: &first.columns | &second.columns }
+    Filter {
+        template: builder.finish(),
+        columns: &first.columns | &second.columns,
+        may_read_itself: first.may_read_itself || second.may_read_itself,
+    }
 }

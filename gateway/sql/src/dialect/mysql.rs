@@ -40,6 +40,7 @@ static TRAITS: Traits = Traits {
     returning: Returning::Hardly,
     echoes_names: true,
     row_id_names: &[],
+    on_conflict_abort: "",
     aliases: AliasReach::AfterWhere,
     #[rustfmt::skip]
     operators: &[
@@ -266,7 +267,17 @@ impl Dialect for MySql {
             Some((charset, collation)) => {
                 sql!("CONVERT({} USING {}) COLLATE {}", value, self.quote(charset), self.quote(collation))
             }
-            None => value.clone(),
+            None => {
+                let size = column.type_name.split_once('(').and_then(|(_, rest)| rest.split_once(')'));
+                let size = size.map(|(size, _)| Sql::from_catalog(size));
+                match (column.kind, size) {
+                    (Kind::Integer, _) => sql!("ROUND({})", value),
+                    (Kind::Decimal, Some(size)) => sql!("CAST({} AS DECIMAL({}))", value, size),
+                    (Kind::Timestamp, size) => sql!("CAST({} AS DATETIME({}))", value, size.unwrap_or(sql!("0"))),
+                    (Kind::Date, _) => sql!("CAST({} AS DATE)", value),
+                    _ => value.clone(),
+                }
+            }
         }
     }
 

@@ -73,6 +73,7 @@ static TRAITS: Traits = Traits {
     returning: Returning::ByAlias,
     echoes_names: true,
     row_id_names: &[],
+    on_conflict_abort: "",
     aliases: AliasReach::Nowhere,
     #[rustfmt::skip]
     operators: &[

@@ -32,6 +32,7 @@ static TRAITS: Traits = Traits {
     returning: Returning::ByName,
     echoes_names: false,
     row_id_names: &["rowid", "oid", "_rowid_"],
+    on_conflict_abort: " OR ABORT",
     aliases: AliasReach::Everywhere,
     operators: &["+", "-", "*", "/", "%", "||", "&", "|", "<<", ">>", "~", "->", "->>", "LIKE", "GLOB", "NOT GLOB"],
     total_operators: &["+", "-", "*", "/", "%", "&", "|", "<<", ">>", "~"],

@@ -40,6 +40,8 @@ pub(crate) struct Scan {
     pub(crate) target: Option<Sql>,
     pub(crate) used: BTreeSet<usize>,
     pub(crate) is_whole_row: bool,
+    /// Whether its `SELECT` is inside another.
+    pub(crate) is_nested: bool,
     /// Whether an outer join may put NULLs in its place.
     pub(crate) is_nullable: bool,
     /// Conditions that every row that matters satisfies, and that are safe to run on hidden rows.
@@ -64,6 +66,7 @@ impl Scan {
             target: None,
             used: BTreeSet::new(),
             is_whole_row: false,
+            is_nested: false,
             is_nullable: false,
             conditions: Vec::new(),
             pinned: BTreeSet::new(),
@@ -160,7 +163,10 @@ impl Draft {
         let traits = self.dialect.traits();
         let scan = self.scans.get(number)?;
         let is_reordered = scan.joins_on_token || scan.may_show_order(traits.indexes_hold_key);
-        let is_fenced = is_reordered || self.raises_early && scan.table.hides_rows();
+        // MySQL 8.4 can lose the condition of an IN whose subquery selects an expression, as a treated column is.
+        let is_fragile =
+            traits.probes_indexes && scan.is_nested && scan.used.iter().any(|used| scan.is_protected(*used));
+        let is_fenced = is_reordered || is_fragile || self.raises_early && scan.table.hides_rows();
         if !is_fenced {
             return self.unfenced(number, &[]);
         }

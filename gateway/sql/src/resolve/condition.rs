@@ -8,7 +8,7 @@ use super::Resolver;
 use super::query::Place;
 use super::scope::Clause;
 use super::value::{Form, Holds, Raises, Reach, Value};
-use crate::catalog::Treatment;
+use crate::catalog::{Table, Treatment};
 use crate::print::{ColumnRef, Link, Scan, lost};
 use crate::refusal::Result;
 use crate::text::Sql;
@@ -22,9 +22,20 @@ impl<'a> Resolver<'a> {
             let value = self.value(part)?;
             value.require_plain("be a condition by itself")?;
             self.restrict(&value, scans)?;
-            printed.push(value.sql);
+            printed.push(self.unkeyed(value));
         }
         Ok(printed)
+    }
+
+    /// MySQL evaluates a key before it reads a fenced table, and whether it then reports an error depends on hidden rows.
+    fn unkeyed(&self, test: Value) -> Sql {
+        let may_be_key = test.raises != Raises::Never && !matches!(test.form, Form::Test(_, Holds::Many));
+        let hides_rows = || self.catalog.is_some_and(|catalog| catalog.tables().any(Table::hides_rows));
+        if self.traits.probes_indexes && may_be_key && hides_rows() {
+            sql!("COALESCE({}, NULL)", test.sql)
+        } else {
+            test.sql
+        }
     }
 
     /// Notes what the conjunct `test` says about the rows of `scans`.

@@ -9,7 +9,7 @@ use super::Resolver;
 use super::query::Place;
 use super::scope::{Entry, Origin, Range, Scope, Whole};
 use super::select::Field;
-use super::value::{Raises, Value};
+use super::value::Value;
 use crate::catalog::Table;
 use crate::print::{ColumnRef, Hole, Scan, lost};
 use crate::refusal::{Refusal, Result, excerpt, forbid, suggestion};
@@ -153,7 +153,8 @@ impl<'a> Resolver<'a> {
             .collect();
         self.spend(1 + entries.len() / 8)?;
         self.add_range(table.name().to_owned(), Some(table.schema().to_owned()), entries, Whole::Scan(scan), alias)?;
-        self.draft.scans.push(Scan::new(table, table_number, block));
+        let is_nested = self.blocks.len() > 1 || self.open_ctes > 0;
+        self.draft.scans.push(Scan { is_nested, ..Scan::new(table, table_number, block) });
         Ok(self.draft.hole(Hole::Scan(scan)))
     }
 
@@ -180,10 +181,7 @@ impl<'a> Resolver<'a> {
         };
         let entries = fields.iter().zip(&names).zip(&columns).map(|((field, name), column)| {
             let value = field.value.renamed(sql!("{}.{}", own_alias, column));
-            Entry {
-                is_merged: field.is_merged,
-                ..Entry::computed(name, Value { raises: Raises::Never, is_aggregated: false, ..value })
-            }
+            Entry { is_merged: field.is_merged, ..Entry::computed(name, Value { is_aggregated: false, ..value }) }
         });
         let mut entries: Vec<_> = entries.collect();
         if self.traits.has_flat_joins {

@@ -9,7 +9,7 @@ use super::query::{Place, Resolved};
 use super::select::Field;
 use super::value::{Guard, SourceId, Value};
 use crate::catalog::Treatment;
-use crate::plan::{Disclosure, Output, Plan, Source, TokenCell};
+use crate::plan::{Disclosure, Order, Output, Plan, Source, TokenCell};
 use crate::print::{Hole, Piece, lost};
 use crate::refusal::{Refusal, Result};
 use crate::text::Sql;
@@ -55,7 +55,11 @@ impl<'a> Resolver<'a> {
             hides_rows: tables().any(|table| table.hides_rows()),
             handling,
             predicates: self.sources(&self.predicates)?,
-            order: query.order,
+            order: if self.has_arbitrary_rows && query.order == Order::Deterministic {
+                Order::Partial
+            } else {
+                query.order
+            },
             aggregation: query.aggregation,
             ungrouped: self.ungrouped.clone(),
             template: self.draft.finish(sql)?,

@@ -81,6 +81,16 @@ impl Resolver<'_> {
                 }
             }
         }
+        // Quoted text takes the type of a date beside it, and so does a parameter.
+        let beside = choices.iter().find(|choice| !choice.is_input() && !choice.is_untyped() && choice.is_plain());
+        if let Some(kind) = beside.map(|choice| choice.kind).filter(|kind| *kind != Kind::Text) {
+            for choice in choices.iter_mut().filter(|choice| choice.kind == Kind::Text) {
+                if let Form::Variable(input @ Input::Parameter(_)) = &choice.form {
+                    let slot = Slot { meets: Some(format!("{kind:?}")), ..Slot::new(input.clone()) };
+                    **choice = Value::constant(self.draft.hole(Hole::Slot(slot)), kind);
+                }
+            }
+        }
         let typed = || choices.iter().filter(|choice| !choice.is_untyped());
         let first = typed().next().or(choices.first()).ok_or_else(lost)?;
         let kind = match first.kind {

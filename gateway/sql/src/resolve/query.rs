@@ -92,13 +92,17 @@ impl<'a> Resolver<'a> {
                 return this.query(inner, place);
             }
             let outer_ctes = this.ctes.len();
+            this.open_ctes += 1;
             let with = with.as_ref().map(|with| this.with(with)).transpose()?.unwrap_or_default();
+            this.open_ctes -= 1;
             let term = match &**body {
                 SetExpr::Select(select) => this.select(select, order_by, place)?,
                 body => this.compound(body, order_by, place)?,
             };
             let (sql, at_most_one) =
                 this.limited(sql!("{}{}", with, term.sql()), limit_clause.as_ref(), fetch.as_ref(), place)?;
+            let is_cut = limit_clause.is_some() || fetch.is_some();
+            this.has_arbitrary_rows |= is_cut && place != Place::Top && term.order != Order::Deterministic;
             this.ctes.truncate(outer_ctes);
             check_size(sql.len())?;
             let is_simple = matches!(**body, SetExpr::Select(_)) && limit_clause.is_none();

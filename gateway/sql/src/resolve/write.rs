@@ -36,7 +36,8 @@ struct Change<'a> {
     is_destructive: bool,
     /// Whether rows are there afterwards, which could be outside the filter.
     leaves_rows: bool,
-    fixed_rows: Option<u64>,
+    offered_rows: Option<u64>,
+    skips_conflicts: bool,
 }
 
 impl<'a> Resolver<'a> {
@@ -52,7 +53,17 @@ impl<'a> Resolver<'a> {
                 ));
             }
         };
-        let Change { table, mut sql, checks, returning, is_insert, is_destructive, leaves_rows, fixed_rows } = change;
+        let Change {
+            table,
+            mut sql,
+            checks,
+            returning,
+            is_insert,
+            is_destructive,
+            leaves_rows,
+            offered_rows,
+            skips_conflicts,
+        } = change;
         let style = self.traits.returning;
         let is_available = style != Returning::Hardly || is_insert && self.schema.engine == Engine::MariaDb;
         forbid(!returning.is_empty() && !is_available, "RETURNING in this statement on this engine")?;
@@ -99,7 +110,9 @@ impl<'a> Resolver<'a> {
             plan,
             is_destructive,
             flags_escaped_rows,
-            fixed_rows,
+            fixed_rows: offered_rows.filter(|_| is_destructive && style == Returning::Hardly),
+            offered_rows,
+            skips_conflicts,
             engine: self.schema.engine,
             checks,
             literals: Vec::new(),
@@ -129,6 +142,12 @@ impl<'a> Resolver<'a> {
             "This clause of UPDATE",
         )?;
         let table = self.single_target(std::slice::from_ref(table))?;
+        if table.filter.as_ref().is_some_and(|filter| filter.may_read_itself) {
+            return Err(Refusal::not_permitted(format!(
+                "The write cannot be checked: the row filter of {} may read that table again, and would see the rows as they were.",
+                table.label()
+            )));
+        }
         let mut assigned = BTreeMap::new();
         let set = self.assignments(&table, assignments, &mut assigned)?;
         let rows = self.matching_rows(&table, selection.as_ref())?;
@@ -143,11 +162,18 @@ impl<'a> Resolver<'a> {
             });
             // With no RETURNING to look at afterwards, the rows must not change between the check and the write.
             let lock = if this.traits.returning == Returning::Hardly { " FOR UPDATE" } else { "" };
-            sql!("SELECT {}, 1 AS rv_row FROM {}{}", Sql::join(cells, ", "), rows, lock)
+            // The fence keeps the new values from being computed for hidden rows.
+            sql!(
+                "SELECT {} FROM {} {}{}",
+                Sql::join(cells.chain([sql!("1 AS rv_row")]), ", "),
+                rows,
+                this.traits.fence,
+                lock
+            )
         })?;
-        checks.extend(self.cascade_checks(&table.relation, &rows, Some(&assigned), 0));
+        checks.extend(self.cascade_checks(&table.relation, &rows, Some(&assigned), 0)?);
         let (name, condition) = (table_name(self.dialect, &table.relation), rows.after_table());
-        let sql = sql!("UPDATE {} AS t0 SET {}{}", name, set, condition);
+        let sql = sql!("UPDATE{} {} AS t0 SET {}{}", self.traits.on_conflict_abort, name, set, condition);
         let returning = returning.as_deref().unwrap_or_default();
         Ok(Change {
             table,
@@ -157,7 +183,8 @@ impl<'a> Resolver<'a> {
             is_insert: false,
             is_destructive: true,
             leaves_rows: true,
-            fixed_rows: None,
+            offered_rows: None,
+            skips_conflicts: false,
         })
     }
 
@@ -181,7 +208,7 @@ impl<'a> Resolver<'a> {
         forbid(on_cluster.is_some() || output.is_some() || settings.is_some(), "This clause of DELETE")?;
         let table = self.single_target(from)?;
         let rows = self.matching_rows(&table, selection.as_ref())?;
-        let checks = self.cascade_checks(&table.relation, &rows, None, 0);
+        let checks = self.cascade_checks(&table.relation, &rows, None, 0)?;
         // MariaDB takes an alias only in the form for several tables.
         let named = if self.traits.returning == Returning::Hardly { "t0 " } else { "" };
         let sql = sql!("DELETE {}FROM {}", named, rows);
@@ -194,7 +221,8 @@ impl<'a> Resolver<'a> {
             is_insert: false,
             is_destructive: true,
             leaves_rows: false,
-            fixed_rows: None,
+            offered_rows: None,
+            skips_conflicts: false,
         })
     }
 

@@ -153,13 +153,15 @@ fn add_detail(engine: Engine, relation: &mut Relation, tag: &str, detail: &[&str
                     columns: Vec::new(),
                     unique: kind != "index",
                     may_collide: kind != "index",
+                    has_prefix: false,
                 });
             }
             if let Some(index) = relation.indexes.last_mut() {
                 index.unique &= column.is_some();
+                index.has_prefix |= kind == "prefix";
                 index.columns.extend(column);
             }
-            relation.primary_key.extend(column.filter(|_| kind == "primary"));
+            relation.primary_key.extend(column.filter(|_| kind == "primary" || kind == "prefix" && name == "PRIMARY"));
         }
         ("reference", &[name, column, parent_schema, parent, parent_column, cascades]) => {
             let column = relation.column(column);

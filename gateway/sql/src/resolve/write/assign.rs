@@ -109,7 +109,9 @@ impl<'a> Resolver<'a> {
                 if own.class == *class && column.kind != Kind::Binary =>
             {
                 let plain = sql!("substr({}, {})", value.sql, SEAL_WIDTH + 1);
-                return Ok(Assigned { sql: self.dialect.as_stored(&plain, column), is_chosen });
+                // A cast would silently cut a text that is too long.
+                let sql = if column.kind == Kind::Text { plain } else { self.dialect.as_stored(&plain, column) };
+                return Ok(Assigned { sql, is_chosen });
             }
             (Some(Treatment::Tokenize { class, lookup }), Guard::Plain) => {
                 let tokenized = Tokenized { name: label.as_str().into(), class: class.clone(), lookup: *lookup };

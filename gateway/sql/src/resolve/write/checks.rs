@@ -76,6 +76,11 @@ impl Resolver<'_> {
                         .map(|(own, theirs)| sql!("t0.{} = {}", self.parent_column(&parent.relation, theirs), own));
                     let (matches, filter) = (Sql::join(matches, " AND "), self.filter_of(&parent));
                     let rows = new_rows(self, &key.columns.iter().copied().collect());
+                    let in_batch = self.among_new_rows(table, &parent.relation, key, assigned).filter(|_| is_insert);
+                    let in_batch = in_batch.map(|read| {
+                        sql!(" AND NOT EXISTS (SELECT 1 FROM ({}) AS t0 WHERE {})", new_rows(self, &read), matches)
+                    });
+                    let present = sql!("{}{}", present, in_batch.unwrap_or_default());
                     let parent = table_name(self.dialect, &parent.relation);
                     let sql = sql!(
                         "SELECT 1 FROM ({}) AS n WHERE {} AND NOT EXISTS (SELECT 1 FROM {} AS t0 WHERE {} AND {})",
@@ -109,6 +114,18 @@ impl Resolver<'_> {
         Ok(checks)
     }
 
+    /// The columns that `key` refers to, if an inserted row may itself be the parent.
+    fn among_new_rows(
+        &self,
+        table: &Table,
+        parent: &Arc<Relation>,
+        key: &ForeignKey,
+        assigned: &BTreeMap<usize, Assigned>,
+    ) -> Option<BTreeSet<usize>> {
+        let given = |name: &String| parent.column(name).filter(|position| assigned.contains_key(position));
+        key.parent_columns.iter().map(given).collect::<Option<_>>().filter(|_| Arc::ptr_eq(parent, &table.relation))
+    }
+
     /// Checks that an upsert meets no hidden row on the unique `key`, which it would silently leave alone.
     pub(super) fn duplicate_check(
         &mut self,
@@ -132,11 +149,13 @@ impl Resolver<'_> {
         rows: &Rows,
         assigned: Option<&BTreeMap<usize, Assigned>>,
         depth: usize,
-    ) -> Vec<(Sql, Violation)> {
+    ) -> Result<Vec<(Sql, Violation)>> {
         let mut checks = Vec::new();
         let schema = self.schema;
         let keys = schema.relations.iter().flat_map(|child| child.foreign_keys.iter().map(move |key| (child, key)));
-        for (child, key) in keys.filter(|(_, key)| key.cascades && key.parent.eq_ignore_ascii_case(&parent.name)) {
+        for (child, key) in keys.filter(|(child, key)| {
+            key.cascades && child.partition_of.is_none() && key.parent.eq_ignore_ascii_case(&parent.name)
+        }) {
             let is_touched = |name: &String| {
                 assigned
                     .is_none_or(|assigned| parent.column(name).is_some_and(|position| assigned.contains_key(&position)))
@@ -155,17 +174,32 @@ impl Resolver<'_> {
                 table: table_name(self.dialect, child),
                 condition: sql!("({}) IN (SELECT {} FROM {})", own, theirs, rows),
             };
-            if let Some(table) = self.visible(child).filter(|table| table.is_filtered()) {
+            let table = self.visible(child).ok_or_else(|| {
+                Refusal::not_permitted(format!(
+                    "The write cascades into {}, which the role does not see, so it could change anyone's rows. Give the role a rule for that table.",
+                    child.name
+                ))
+            })?;
+            if table.is_filtered() {
                 checks.push((
                     sql!("SELECT 1 FROM {} AND {} IS NOT TRUE", reached, self.filter_of(&table)),
                     Violation::Reference,
                 ));
             }
             if assigned.is_none() {
-                checks.extend(self.cascade_checks(child, &reached, None, depth + 1));
+                checks.extend(self.cascade_checks(child, &reached, None, depth + 1)?);
             }
         }
-        checks
+        Ok(checks)
+    }
+
+    /// Whether changing this column changes rows that refer to it.
+    pub(super) fn cascades_from(&self, parent: &Relation, position: usize) -> bool {
+        let mut keys = self.schema.relations.iter().flat_map(|child| &child.foreign_keys);
+        keys.any(|key| {
+            let is_own = key.parent_schema == parent.schema && key.parent.eq_ignore_ascii_case(&parent.name);
+            key.cascades && is_own && key.parent_columns.iter().any(|name| parent.column(name) == Some(position))
+        })
     }
 
     /// SQLite records a key's columns as they were typed.

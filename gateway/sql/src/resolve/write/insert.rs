@@ -102,8 +102,14 @@ impl<'a> Resolver<'a> {
         };
         let has_alias = self.traits.returning != Returning::Hardly;
         let name = table_name(self.dialect, &table.relation);
-        let mut sql =
-            sql!("INSERT INTO {}{} ({}) {}", name, if has_alias { " AS t0" } else { "" }, Sql::join(names, ", "), rows);
+        let mut sql = sql!(
+            "INSERT{} INTO {}{} ({}) {}",
+            self.traits.on_conflict_abort,
+            name,
+            if has_alias { " AS t0" } else { "" },
+            Sql::join(names, ", "),
+            rows
+        );
         let proposed =
             insert_alias.as_ref().map(|alias| self.qualified(&alias.row_alias)).transpose()?.map(|(_, name)| name);
         let proposed = proposed.filter(|name| !name.is_empty()).unwrap_or_else(|| PROPOSED.to_owned());
@@ -121,8 +127,19 @@ impl<'a> Resolver<'a> {
             Some(_) => return Err(self.not_in_engine("This form of upsert")),
         };
         let returning = returning.as_deref().unwrap_or_default();
-        let fixed_rows = (is_destructive && !has_alias && new.from.is_empty()).then_some(new.rows.len() as u64);
-        Ok(Change { table, sql, checks, returning, is_insert: true, is_destructive, leaves_rows: true, fixed_rows })
+        let offered_rows = new.from.is_empty().then_some(new.rows.len() as u64);
+        let skips_conflicts = on.is_some() && !is_destructive && require_scoped_keys(&table, &assigned).is_err();
+        Ok(Change {
+            table,
+            sql,
+            checks,
+            returning,
+            is_insert: true,
+            is_destructive,
+            leaves_rows: true,
+            offered_rows,
+            skips_conflicts,
+        })
     }
 
     fn new_rows(&mut self, table: &Table, positions: &[usize], source: &'a Query) -> Result<NewRows> {
@@ -142,7 +159,8 @@ impl<'a> Resolver<'a> {
                 let (uses, query) = (self.parameter_uses, self.query(source, Place::Nested)?);
                 let alias = self.fresh("d");
                 from = sql!(" FROM ({}) AS {}", query.sql, alias);
-                query.fields.iter().for_each(|field| self.evaluated_early(&field.value));
+                // The checks convert its values to their columns' types, which may fail.
+                self.draft.raises_early = true;
                 // A constant is repeated outside the query, where it can take its column's type.
                 let cells = query.fields.into_iter().map(|field| match &field.value.form {
                     Form::Variable(input) => (field.value.clone(), matches!(input, Input::Parameter(_))),
@@ -264,6 +282,11 @@ impl<'a> Resolver<'a> {
                 return Err(Refusal::unsupported("Setting a row of columns"));
             };
             let position = self.target_column(table, name)?;
+            if self.cascades_from(&table.relation, position) {
+                return Err(Refusal::not_permitted(
+                    "An upsert cannot set a column whose change cascades to other rows.",
+                ));
+            }
             let path = match &assignment.value {
                 Expr::CompoundIdentifier(path) => Some(path.clone()),
                 Expr::Function(function) => self.proposed_value(function),
@@ -312,7 +335,7 @@ fn require_scoped_keys(table: &Table, assigned: &BTreeMap<usize, Assigned>) -> R
     let unscoped = table.relation.indexes.iter().find(|index| {
         index.may_collide
             && !index.columns.iter().any(is_counter)
-            && !filter.columns.iter().all(|column| index.columns.contains(column))
+            && (index.has_prefix || !filter.columns.iter().all(|column| index.columns.contains(column)))
     });
     match unscoped {
         Some(index) => Err(Refusal::not_permitted(format!(
