@@ -16,6 +16,21 @@ skip() {
   [[ ${CI:-} != true ]] || { echo "a skip fails under CI=true" >&2; exit 1; }
 }
 
+# without_services COMMAND...: runs COMMAND while Debian's packages may start no service. Uses the caller's `elevate`.
+without_services() (
+  policy=/usr/sbin/policy-rc.d
+  saved=$policy.before-rowveil
+  if [[ -e $policy || -L $policy ]]; then
+    # A saved file that is still there is the machine's own, left by a run that was killed.
+    [[ -e $saved ]] || "${elevate[@]}" mv "$policy" "$saved" || exit
+    trap '"${elevate[@]}" mv -f "$saved" "$policy"' EXIT
+  else
+    trap '"${elevate[@]}" rm -f "$policy"' EXIT
+  fi
+  printf '#!/bin/sh\nexit 101\n' | "${elevate[@]}" tee "$policy" >/dev/null &&
+    "${elevate[@]}" chmod 755 "$policy" && "$@"
+)
+
 # from_debian PACKAGE...: fails when a package is missing and cannot be installed.
 from_debian() {
   local package missing=() elevate=()
@@ -30,7 +45,7 @@ from_debian() {
   fi
   echo "installing ${missing[*]}" >&2
   "${elevate[@]}" apt-get update -qq >&2 &&
-    "${elevate[@]}" env DEBIAN_FRONTEND=noninteractive \
+    without_services "${elevate[@]}" env DEBIAN_FRONTEND=noninteractive \
       apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
@@ -50,7 +65,7 @@ from_pypi() {
   shift
   [[ $(cat "$prefix/requirements" 2>/dev/null) != "$*" ]] || return 0
   echo "installing $*" >&2
-  python3 -m venv "$prefix" &&
+  { python3 -m venv "$prefix" >/dev/null 2>&1 || { from_debian python3-venv; python3 -m venv --clear "$prefix" >&2; }; } &&
     "$prefix/bin/pip" install -q --disable-pip-version-check "$@" >&2 &&
     echo "$*" >"$prefix/requirements"
 }
