@@ -48,7 +48,7 @@ gateway:
     limits: {memory: 512Mi}
 
 networkPolicy:
-  # Opens each gateway's admin port only to the operator and to `metricsFrom`.
+  # Opens each gateway's admin port only to the operator and to `metricsFrom`. `allowFrom` holds either way.
   enabled: true
   metricsFrom:
     - namespaceSelector:

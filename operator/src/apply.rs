@@ -27,7 +27,7 @@ fn fingerprint(value: &impl serde::Serialize) -> Fingerprint {
 
 /// A live object that the operator made.
 pub struct Owned {
-    uid: Option<String>,
+    pub uid: Option<String>,
     /// Of everything that someone could edit, so a change of status alone is not drift.
     content: Fingerprint,
     rollout: Option<Rollout>,

@@ -2,14 +2,18 @@
 
 use std::time::Duration;
 
-use kube::Client;
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{Api, Client};
 use kube_lease_manager::{LeaseManager, LeaseManagerBuilder, LeaseManagerError};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::MANAGER;
 
 const LEASE_SECONDS: u64 = 15;
-const RENEW_BEFORE_SECONDS: u64 = 8;
+const RENEW_BEFORE_SECONDS: u64 = 10;
+/// How long a renewal lets the leader act. It ends before another replica may take the lease.
+const TERM: Duration = Duration::from_secs(LEASE_SECONDS - 2);
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 
 pub struct Election {
@@ -48,8 +52,32 @@ impl Election {
         self.lease.insert(lease).changed().await
     }
 
-    /// Renews the lease until another replica holds it.
+    /// Renews the lease until another replica holds it, or may be about to.
     pub async fn lost(&self) {
+        tokio::select! {
+            () = self.deposed() => {}
+            () = self.lapsed() => {}
+        }
+    }
+
+    /// The manager does not say when it renews, and its requests can hang, so this reads the lease itself.
+    async fn lapsed(&self) {
+        let mut deadline = Instant::now() + TERM;
+        while Instant::now() < deadline {
+            if let Ok(Some(age)) = timeout_at(deadline, self.since_renewal()).await {
+                deadline = Instant::now() + TERM.saturating_sub(age);
+            }
+            sleep(LOOK_AGAIN.min(deadline.saturating_duration_since(Instant::now()))).await;
+        }
+    }
+
+    async fn since_renewal(&self) -> Option<Duration> {
+        let lease = Api::<Lease>::default_namespaced(self.client.clone()).get(MANAGER).await.ok()?;
+        let own = lease.spec.filter(|spec| spec.holder_identity.as_ref() == Some(&self.identity))?;
+        Some(Duration::try_from(Timestamp::now().duration_since(own.renew_time?.0)).unwrap_or_default())
+    }
+
+    async fn deposed(&self) {
         let Some(lease) = &self.lease else { return };
         loop {
             match lease.changed().await {

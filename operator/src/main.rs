@@ -70,7 +70,7 @@ async fn main() -> anyhow::Result<()> {
         let operator = reconcile::Operator::new(client, cache, metrics, defaults, &args.identity)?;
         tokio::select! {
             () = operator.run(&args.namespaces) => Ok(()),
-            () = election.lost() => Err(anyhow::anyhow!("another replica is the leader now")),
+            () = election.lost() => Err(anyhow::anyhow!("this replica no longer holds the lease")),
         }
     };
     let outcome = tokio::select! {

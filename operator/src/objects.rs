@@ -25,12 +25,13 @@ pub fn labels() -> Value {
 /// In the order to apply them: the Contract first, since a tighter policy must wait for nothing, and the pods last.
 pub fn build(plan: &Plan, defaults: &Defaults, tools: &[&Resource], replicas: Replicas) -> Vec<(Kind, Value)> {
     let ports = |port: u16| json!([{"protocol": "TCP", "port": port}]);
+    let admin_peers = Some(&defaults.admin_peers).filter(|peers| !peers.is_empty());
     let network_policy = json!({"spec": {
         "podSelector": {"matchLabels": labels()},
         "policyTypes": ["Ingress"],
         "ingress": [
             {"ports": ports(MCP_PORT), "from": plan.settings.allow_from},
-            {"ports": ports(ADMIN_PORT), "from": defaults.admin_peers},
+            {"ports": ports(ADMIN_PORT), "from": admin_peers},
         ],
     }});
     let bodies = [
@@ -85,7 +86,8 @@ pub fn build(plan: &Plan, defaults: &Defaults, tools: &[&Resource], replicas: Re
     let api_version = Kind::DatabaseTool.api_version();
     let owner = |tool: &&Resource| json!({"apiVersion": api_version, "kind": tool.kind.name(), "name": tool.name(), "uid": tool.metadata.uid});
     let owners: Value = tools.iter().map(owner).collect();
-    let wanted = |(kind, _): &(Kind, Value)| *kind != Kind::NetworkPolicy || !defaults.admin_peers.is_empty();
+    let restricted = admin_peers.is_some() || plan.settings.allow_from.is_some();
+    let wanted = |(kind, _): &(Kind, Value)| *kind != Kind::NetworkPolicy || restricted;
     let complete = |(kind, body): (Kind, Value)| {
         let mut object = json!({
             "apiVersion": kind.api_version(),

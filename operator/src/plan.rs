@@ -28,7 +28,7 @@ pub struct Defaults {
     pub pod_labels: BTreeMap<String, String>,
     pub pod_annotations: BTreeMap<String, String>,
     pub priority_class_name: Option<String>,
-    /// The peers that may reach the admin port. Without any, no NetworkPolicy is made.
+    /// The peers that may reach the admin port. Without any, it is open to all.
     pub admin_peers: Vec<NetworkPolicyPeer>,
     pub settings: GatewaySettingsSpec,
 }

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use kube::ResourceExt;
 use kube::api::DynamicObject;
 use rowveil_crds::status::Report;
 use serde_json::Value;
@@ -12,6 +13,7 @@ use tokio::net::TcpStream;
 use crate::cache::{Kind, Snapshot};
 use crate::objects::ADMIN_PORT;
 use crate::verdict::SERVING;
+use crate::workload::ENDPOINT_ANNOTATION;
 
 const REPORT_TIMEOUT: Duration = Duration::from_secs(3);
 const ROUTE_TIMEOUT: Duration = Duration::from_millis(250);
@@ -24,6 +26,8 @@ pub struct GatewayPod {
     address: Option<IpAddr>,
     /// In the Service.
     pub serving: bool,
+    /// The URL that its arguments make it answer.
+    pub endpoint: Option<String>,
     /// What Kubernetes says keeps it from running, such as `ImagePullBackOff`.
     pub obstacle: Option<String>,
 }
@@ -42,6 +46,7 @@ impl GatewayPod {
         Self {
             address: text(&pod.data, "/status/podIP").and_then(|address| address.parse().ok()).filter(|_| running),
             serving: condition("Ready").is_some_and(|ready| text(ready, "/status") == Some("True")),
+            endpoint: pod.annotations().get(ENDPOINT_ANNOTATION).cloned(),
             obstacle: waiting.or_else(|| text(condition("PodScheduled")?, "/reason")).map(str::to_owned),
         }
     }
@@ -62,14 +67,17 @@ impl Inquirer {
         client.pool_max_idle_per_host(0).timeout(REPORT_TIMEOUT).build().map(Self)
     }
 
-    pub async fn ask(&self, pods: &[Arc<GatewayPod>]) -> Vec<Answer> {
-        let answers = pods.iter().map(async |pod| Answer { report: self.report(pod).await, pod: pod.clone() });
+    pub async fn ask(&self, snapshot: &Snapshot) -> Vec<Answer> {
+        // A pod gives its tools' messages, which quote the policy, only to a caller that has read the Contract.
+        let uid = snapshot.owned.get(&Kind::ConfigMap).and_then(|contract| contract.uid.as_deref()).unwrap_or("none");
+        let answers =
+            snapshot.pods.iter().map(async |pod| Answer { report: self.report(pod, uid).await, pod: pod.clone() });
         futures::future::join_all(answers).await
     }
 
-    async fn report(&self, pod: &GatewayPod) -> Option<Report> {
+    async fn report(&self, pod: &GatewayPod, uid: &str) -> Option<Report> {
         let url = format!("http://{}/report", SocketAddr::new(pod.address?, ADMIN_PORT));
-        let response = self.0.get(url).send().await.ok()?;
+        let response = self.0.get(url).bearer_auth(uid).send().await.ok()?;
         response.content_length().filter(|length| *length <= MAX_REPORT_BYTES)?;
         response.json().await.ok()
     }

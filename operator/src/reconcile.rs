@@ -150,7 +150,7 @@ impl<'a> Task<'a> {
         // A newer change must not wait for a slow pod, or for a turn to write status.
         let waits = async {
             self.route.check(&snapshot).await;
-            let answers = operator.inquirer.ask(&snapshot.pods).await;
+            let answers = operator.inquirer.ask(&snapshot).await;
             let turn = operator.status_turns.acquire().await;
             // Namespaces that wait for their objects go first.
             drop(operator.apply_turns.acquire().await);

@@ -57,6 +57,11 @@ impl Findings<'_> {
             self.rolled_out()?;
             return Err(Problem::new(PROGRESSING, "the gateway is loading this generation and checking the database"));
         }
+        // Pods from before a change of `tls` or `publicUrl` do not answer at the endpoint that status shows.
+        let endpoint = Some(self.plan.endpoint());
+        if self.answers.iter().any(|answer| answer.pod.serving && answer.pod.endpoint != endpoint) {
+            return Err(self.replacing());
+        }
         Ok((
             SERVING,
             "every serving pod has this generation, reaches the database and finds the policy true to its schema",
@@ -99,10 +104,12 @@ impl Findings<'_> {
     fn rolled_out(&self) -> Result<(), Problem> {
         match self.rollout().is_none_or(|rollout| rollout.complete) {
             true => Ok(()),
-            false => Err(self
-                .obstacle()
-                .unwrap_or_else(|| Problem::new(PROGRESSING, "the gateway's pods are being replaced"))),
+            false => Err(self.replacing()),
         }
+    }
+
+    fn replacing(&self) -> Problem {
+        self.obstacle().unwrap_or_else(|| Problem::new(PROGRESSING, "the gateway's pods are being replaced"))
     }
 
     /// One report from each pod in the Service, of which there is at least one.

@@ -13,6 +13,7 @@ use crate::plan::{Defaults, Plan};
 /// The settings' count when it was last applied. A different count there is a change that the user means.
 const CONFIGURED_REPLICAS: &str = "rowveil.dev/configured-replicas";
 const KEYS_ANNOTATION: &str = "rowveil.dev/keys-secret";
+pub const ENDPOINT_ANNOTATION: &str = "rowveil.dev/endpoint";
 const DEFAULT_REPLICAS: i64 = 2;
 
 /// What a live Deployment says.
@@ -79,6 +80,8 @@ pub fn deployment(plan: &Plan, defaults: &Defaults, replicas: Replicas) -> Value
     let (volumes, mounts) = volumes(plan);
     let mut pod_labels = json!(defaults.pod_labels);
     merge(&mut pod_labels, labels());
+    let mut pod_annotations = defaults.pod_annotations.clone();
+    pod_annotations.insert(ENDPOINT_ANNOTATION.to_owned(), plan.endpoint());
     let spread = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(|key| {
         json!({
             "maxSkew": 1,
@@ -108,7 +111,7 @@ pub fn deployment(plan: &Plan, defaults: &Defaults, replicas: Replicas) -> Value
             {"name": "admin", "containerPort": ADMIN_PORT, "protocol": "TCP"},
         ],
         "readinessProbe": probe("/readyz", 1, 3),
-        "livenessProbe": probe("/healthz", 10, 6),
+        "livenessProbe": probe("/healthz", 3, 6),
         "resources": settings.resources,
         "volumeMounts": mounts,
         "securityContext": {
@@ -128,7 +131,7 @@ pub fn deployment(plan: &Plan, defaults: &Defaults, replicas: Replicas) -> Value
             "selector": {"matchLabels": labels()},
             "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}},
             "template": {
-                "metadata": {"labels": pod_labels, "annotations": defaults.pod_annotations},
+                "metadata": {"labels": pod_labels, "annotations": pod_annotations},
                 "spec": {
                     "serviceAccountName": NAME,
                     "enableServiceLinks": false,

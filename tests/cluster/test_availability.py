@@ -2,7 +2,6 @@
 
 import json
 import ssl
-import time
 from pathlib import Path
 
 import pytest
@@ -98,6 +97,8 @@ def test_one_operator_leads_and_another_takes_over(namespace: Namespace) -> None
 def test_settings_give_tls_a_public_url_and_an_audit_table(
     namespace: Namespace, database: Database, tmp_path: Path
 ) -> None:
+    namespace.apply(settings(replicas=1), tool(), policy())
+    namespace.wait("databasetool/shop", "Serving")
     namespace.apply(
         settings(
             replicas=1,
@@ -108,9 +109,11 @@ def test_settings_give_tls_a_public_url_and_an_audit_table(
             publicUrl="https://data.example.com/mcp",
             audit={"urlSecretKeyRef": {"name": "audit-db", "key": "url"}, "retention": "90d"},
         ),
-        *(tool(), policy(), secret("audit-db", url=database.admin_url)),
+        secret("audit-db", url=database.admin_url),
     )
     assert "server-tls" in namespace.wait("gatewaysettings/gateway", "SecretMissing")["message"]
+    # The old pod still serves, but not at the new endpoint.
+    namespace.wait("databasetool/shop", "SecretMissing")
     certificate, key = tmp_path / "tls.crt", tmp_path / "tls.key"
     subject = ["-subj", "/CN=rowveil", "-addext", f"subjectAltName=IP:{namespace.address()}"]
     run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate, *subject)
@@ -142,9 +145,19 @@ def test_gateways_serve_through_an_api_server_outage(shop: Namespace) -> None:
     token = shop.token()
     agents = [Agent(pod["status"]["podIP"], token) for pod in shop.pods()]
     load = Load(shop, "shop")
+    leading = leader()
+
+    def leads() -> bool:
+        try:
+            return metric(leading, "rowveil_operator_leader") == 1
+        except OSError:
+            return False
+
+    assert leads()
     run(NODE, "api", "stop")
     with load:
-        time.sleep(5)
+        # A leader that cannot renew its lease stops.
+        eventually(lambda: not leads())
         assert all(agent.answers() for agent in agents)
         run(NODE, "api", "start")
         eventually(lambda: shop.kubectl("apply", "-f", "-", stdin=json.dumps(policy(version="after"))))

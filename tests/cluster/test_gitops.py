@@ -138,6 +138,33 @@ def test_keys_survive_pruning_and_can_be_brought(shop: Namespace) -> None:
     assert Agent.of(shop).value(f"SELECT id FROM customers WHERE email = '{token}'") == "1"
 
 
+def test_a_backup_restored_over_other_keys_restarts_the_pods(namespace: Namespace) -> None:
+    def keys() -> Manifest:
+        return secret("rowveil-keys", **{"key-1": base64.b64encode(os.urandom(32)).decode()})
+
+    namespace.apply(keys())
+    backup = namespace.kubectl("get", "secret/rowveil-keys", "--output=yaml")
+    namespace.kubectl("delete", "secret/rowveil-keys")
+    namespace.apply(keys(), settings(replicas=1), tool(), policy())
+    namespace.wait("databasetool/shop", "Serving")
+    token = Agent.of(namespace).value(EMAIL)
+
+    namespace.kubectl("replace", "--force", "-f", "-", stdin=backup)
+    namespace.wait("databasetool/shop", "KeysChanged")
+    assert admin(namespace.pods()[0], "/readyz")[0] == 503
+    namespace.wait("databasetool/shop", "Serving")
+    assert eventually(lambda: Agent.of(namespace).value(EMAIL)) != token
+
+
+@pytest.mark.usefixtures("reinstall")
+def test_allow_from_holds_without_the_charts_network_policy(namespace: Namespace) -> None:
+    install_chart("networkPolicy.enabled=false")
+    peers = [{"podSelector": {"matchLabels": {"role": "agent"}}}]
+    namespace.apply(settings(replicas=0, allowFrom=peers), tool(), policy())
+    rules = eventually(lambda: namespace.owned()["NetworkPolicy"]["spec"]["ingress"])
+    assert {rule["ports"][0]["port"]: rule.get("from") for rule in rules} == {8080: peers, 9090: None}
+
+
 def test_a_contract_that_is_too_large_leaves_no_older_policy_in_force(shop: Namespace) -> None:
     shop.apply(tool("small", policy="small"), policy("small"))
     shop.wait("databasetool/small", "Serving")

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 import yaml
-from agent import Agent
+from agent import Agent, admin
 from cluster import (
     NODE_ADDRESS,
     ROOT,
@@ -72,6 +72,9 @@ def test_each_fault_is_named_and_clears_by_itself(namespace: Namespace, database
     assert argo_health(namespace.get("databasetool/password")) == "Degraded"
     namespace.wait("databasetool/shop", "Serving")
     assert Agent.of(namespace).answers("shop")
+    reports = "".join(admin(pod, "/report")[1] for pod in namespace.pods())
+    assert "PolicyMismatch" in reports and "OperationInvalid" in reports
+    assert [word for word in ("support", "refunds", "count_orders", "odrers") if word in reports] == []
     shown = namespace.kubectl("get", "rowveil,events", "--output=yaml") + namespace.kubectl(
         "logs", "deployment/rowveil"
     )

@@ -55,11 +55,12 @@ pub(super) async fn follow(client: Client, gateway: Arc<Gateway>, state: Arc<Sta
             };
             failing = false;
             let present = config_map.is_some();
+            let uid = config_map.as_ref().and_then(|config_map| config_map.metadata.uid.clone());
             let data = config_map.and_then(|config_map| config_map.data).unwrap_or_default();
             if let Some(replicas) = data.get(REPLICAS_KEY).and_then(|count| count.parse::<u32>().ok()) {
                 gateway.set_replicas(replicas.max(1));
             }
-            load(&gateway, &state, &namespace, data.get(CONTRACT_KEY)).await;
+            load(&gateway, &state, &namespace, data.get(CONTRACT_KEY), uid).await;
             if let Some(loaded) = loaded.take_if(|_| present) {
                 let _ = loaded.send(());
             }
@@ -78,9 +79,11 @@ pub(super) struct Delivery {
     /// The tools that still use their earlier source.
     pub held_back: BTreeSet<String>,
     pub problem: Option<Problem>,
+    /// The ConfigMap's random UID. Quoting it shows that a caller can read the Contract.
+    pub uid: Option<String>,
 }
 
-async fn load(gateway: &Arc<Gateway>, state: &State, namespace: &str, json: Option<&String>) {
+async fn load(gateway: &Arc<Gateway>, state: &State, namespace: &str, json: Option<&String>, uid: Option<String>) {
     // What was in force may be wider than what cannot be read, so it goes.
     let (mut contract, problem) = match json.map(|json| Contract::from_json(json)) {
         Some(Ok(contract)) => (contract, None),
@@ -96,7 +99,7 @@ async fn load(gateway: &Arc<Gateway>, state: &State, namespace: &str, json: Opti
     let loaded = if held_back.is_empty() { written.clone() } else { contract.digest() };
     tracing::info!(digest = loaded, tools = contract.tools.len(), "loading the Contract");
     gateway.load(contract).await;
-    state.set_delivery(Delivery { written, loaded, held_back, problem });
+    state.set_delivery(Delivery { written, loaded, held_back, problem, uid });
 }
 
 /// A tool that moves to another Secret needs new pods. Until this one is replaced, it serves the tool from its

@@ -12,7 +12,7 @@ use sqlx::postgres::PgConnectOptions;
 use url::Url;
 
 use crate::audit::Sink;
-use crate::keys::Keys;
+use crate::keys::{KeyId, Keys};
 
 #[derive(Clone, Debug, clap::Args)]
 pub(super) struct Mounts {
@@ -56,6 +56,16 @@ impl Mounts {
             None => Sink::Stdout,
         };
         Ok((keys, sink))
+    }
+
+    /// Whether the Secret now contradicts `loaded`, as after a restore. A newer key or a lost Secret does not.
+    pub fn replaced(&self, loaded: &Keys) -> bool {
+        let folder = Path::new(SECRETS_FOLDER).join(&self.keys_secret);
+        let (Ok(mounted), Ok(entries)) = (Keys::load(&folder), std::fs::read_dir(&folder)) else { return false };
+        let ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.strip_prefix("key-")?.parse().ok());
+        let digest = |keys: &Keys, id: KeyId| keys.get(id).map(|key| key.digest("key", &[]));
+        let current = loaded.current().id();
+        ids.filter(|id: &KeyId| *id < current).chain([current]).any(|id| digest(&mounted, id) != digest(loaded, id))
     }
 
     pub fn audit_retention(&self) -> Option<Duration> {
