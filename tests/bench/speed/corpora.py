@@ -108,8 +108,8 @@ def everything_filtered(url: str) -> Json:
     """Shows each table and view, behind a row filter."""
     with psycopg.connect(url) as connection:
         names = connection.execute(
-            """SELECT format('"%s"."%s"', table_schema, table_name) FROM information_schema.tables
-               WHERE table_schema NOT IN ('pg_catalog', 'information_schema')"""
+            """SELECT format('"%s"."%s"', nspname, relname) FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+               WHERE relkind IN ('r', 'p', 'v', 'm') AND nspname NOT IN ('pg_catalog', 'information_schema')"""
         ).fetchall()
     return {"roles": [role(KEY, [{"name": name, "allow": ["*"], "rows": ":tenant = '42'"} for (name,) in names])]}
 
