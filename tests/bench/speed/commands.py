@@ -50,7 +50,7 @@ def audit(setting: Setting) -> None:
 
     def rows(server: servers.HttpServer) -> Iterator[list[str | float]]:
         calls, deadline = 0, time.monotonic() + 1800
-        for records in [100] if setting.smoke else [10**5, 10**6]:
+        for records in (max(1, setting.records // 10), setting.records):
             while calls < records and time.monotonic() < deadline:
                 calls += load.over_http(server, shop.governed(1), setting.seconds).calls
             size = sum(path.stat().st_size for path in (server.folder / "state/audit").iterdir())

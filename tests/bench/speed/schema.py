@@ -97,8 +97,6 @@ def measure(setting: Setting, tables: int) -> dict[str, float]:
         }
         for name, arguments in searches.items():
             found[f"`search_objects`, {name}, ms"] = statistics.median(search(callers[0], arguments) for _ in range(9))
-    found["`init`, s"] = timed(["init", url], server.folder, url).seconds
-    found["`check`, s"] = timed(["check", "-f", "manifests.yaml"], server.folder, url).seconds
     return found
 
 
@@ -109,9 +107,25 @@ def search(server: HttpServer, arguments: Json) -> float:
     return (time.perf_counter() - start) * 1e3
 
 
+def sizes_for(setting: Setting) -> list[int]:
+    return [50] if setting.smoke else [500, 5000]
+
+
+def author(setting: Setting) -> None:
+    """The init and check commands on 5,000 tables."""
+
+    def row(tables: int) -> list[float]:
+        url = databases.postgres("\n".join(map(create, range(tables))))
+        servers.write_manifests(setting.scratch, policy("one"), {})
+        commands = (["init", url], ["check", "-f", "manifests.yaml"])
+        return [tables, *(timed(command, setting.scratch, url).seconds for command in commands)]
+
+    table("The author's commands, seconds", ["Tables", "`init`", "`check`, 20 roles"], map(row, sizes_for(setting)))
+
+
 def schema(setting: Setting) -> None:
-    """5,000 tables under 20 roles: loading, changes, search_objects, init and check."""
-    sizes = [50] if setting.smoke else [500, 5000]
+    """5,000 tables under 20 roles: loading, changes and search_objects."""
+    sizes = sizes_for(setting)
     results = [measure(setting, size) for size in sizes]
     rows: list[list[str | float]] = [[name, *(result[name] for result in results)] for name in results[0]]
     table("A large schema under 20 roles", ["", *(f"{size:,} tables" for size in sizes)], rows)

@@ -13,6 +13,7 @@ class Setting:
     """The length of one run under load."""
     rounds: int
     soak_seconds: int
+    records: int
     corpora: Path | None
     plot: Path | None
     scratch: Path
