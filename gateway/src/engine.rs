@@ -35,6 +35,7 @@ pub use self::read::Sink;
 pub use self::row::{Cell, Kind, Row, Table};
 use self::script::Script;
 pub use self::script::Tag;
+pub(crate) use self::url::check_template;
 
 /// The wire protocol that a URL asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,7 +17,13 @@ use rowveil_crds::{
 use serde_json::{Value, json};
 
 use super::{exit, manifests, password};
-use crate::{author, call::Secrets, engine::Family, identity::key_digest, keys::create_private_folder};
+use crate::{
+    author,
+    call::Secrets,
+    engine::{Family, check_template},
+    identity::key_digest,
+    keys::create_private_folder,
+};
 
 const TOOL: &str = ".tool.yaml";
 const POLICY: &str = ".policy.yaml";
@@ -155,10 +161,18 @@ impl Saved {
     pub(super) fn store(&self, url: &str) -> anyhow::Result<Option<(String, String)>> {
         let variable =
             format!("ROWVEIL_PASSWORD_{}", self.resource.to_uppercase().replace('.', "_").replace('-', "__"));
+        ensure!(
+            !password::is_ambiguous(url.trim()),
+            "it is unclear where the URL's host begins: after the host write @ as %40, \
+             and in a password write / as %2F and ? as %3F"
+        );
         let (url, password) = password::extract(url.trim(), &variable);
-        let url = match url.starts_with('$') {
-            false if Family::of(&url).map_err(|message| anyhow!(message))? == Family::Sqlite => anchor(&url)?,
-            _ => url,
+        let family = (!url.starts_with('$')).then(|| Family::of(&url)).transpose().map_err(|it| anyhow!(it))?;
+        let url = if family == Some(Family::Sqlite) {
+            anchor(&url)?
+        } else {
+            check_template(&url, family).map_err(|message| anyhow!(message))?;
+            url
         };
         let path = self.path(TOOL);
         let mut tool: Value = match fs::read_to_string(&path) {

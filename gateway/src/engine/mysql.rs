@@ -41,7 +41,7 @@ pub(super) struct MySql {
 
 impl MySql {
     pub fn new(target: &Target) -> Result<Self, String> {
-        let ServerUrl { url, tls_mode } = ServerUrl::parse(target, &["socket", "collation", "tls-sni-servername"])?;
+        let ServerUrl { url, tls_mode } = ServerUrl::parse(target, super::Family::MySql)?;
         let options =
             MySqlConnectOptions::from_url(&url).map_err(|_| "a parameter of the URL has a malformed value")?;
         let mut options =

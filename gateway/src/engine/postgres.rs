@@ -51,8 +51,7 @@ struct Settings {
 
 impl Postgres {
     pub fn new(target: &Target) -> Result<Self, String> {
-        let known = ["host", "hostaddr", "port", "dbname", "user", "password", "application_name", "options"];
-        let ServerUrl { url, tls_mode } = ServerUrl::parse(target, &known)?;
+        let ServerUrl { url, tls_mode } = ServerUrl::parse(target, super::Family::Postgres)?;
         let options = PgConnectOptions::from_url(&url).map_err(|_| "a parameter of the URL has a malformed value")?;
         // PgBouncer refuses `extra_float_digits` at start-up.
         let mut options = options.extra_float_digits(None).disable_statement_logging();

@@ -2,7 +2,7 @@
 
 use reqwest::Url;
 
-use super::own_server::Postgres;
+use super::own_server::{Folder, Postgres, free_port};
 use super::proxy::{Mode, Proxy};
 use super::{EVERYTHING, on_each_kind, on_postgres, on_servers, role, serve, serve_at};
 use crate::harness::{Database, Engine, KEY, Server, eventually, resource};
@@ -59,7 +59,7 @@ async fn a_url_that_cannot_work_gets_a_message_that_says_why() {
     let cases = [
         ("mssql", "sqlserver://db/shop", "SQL Server is not supported"),
         ("oracle", "jdbc:oracle:thin:@db:1521/shop", "Oracle is not supported"),
-        ("typo", "postgres://127.0.0.1/shop?sslmod=verify-full", r#"unknown parameter "sslmod""#),
+        ("typo", "postgres://127.0.0.1/shop?sslmod=verify-full", "unknown parameter; the known ones are sslmode"),
         ("missing", "sqlite:no-such.db", "does not exist"),
     ];
     let server = Server::start(&(cases.map(|(name, url, _)| tool(name, url)).concat() + &role(EVERYTHING))).await;
@@ -141,3 +141,32 @@ async fn mysql_over_a_unix_socket(engine: Engine) {
     assert_ne!(db.value(local).await, "0");
 }
 crate::harness::on_engines!(mysql_over_a_unix_socket: mariadb = MariaDb, mysql = MySql);
+
+#[tokio::test]
+async fn a_servers_own_sql_mode_changes_no_answer() {
+    if !Engine::MariaDb.is_available() {
+        return;
+    }
+    let (folder, port) = (Folder::new(), free_port());
+    let path = folder.path().display();
+    let script = "CREATE DATABASE shop;\nCREATE TABLE shop.t (id int, v text);\n\
+                  INSERT INTO shop.t VALUES (1, 'a\\'), (2, 'a\\\\'), (3, 'it''s \"v\"');\n";
+    std::fs::write(folder.path().join("init.sql"), script).unwrap();
+    folder.run("mkdir", "data").await;
+    let arguments = format!(
+        "--no-defaults --datadir={path}/data --socket={path}/socket --bind-address=127.0.0.1 --port={port} \
+         --skip-grant-tables --innodb-log-file-size=4M --innodb-buffer-pool-size=16M --init-file={path}/init.sql \
+         --sql-mode=ANSI_QUOTES,NO_BACKSLASH_ESCAPES"
+    );
+    let _mariadb = folder.spawn("/usr/sbin/mariadbd", &arguments);
+    let server =
+        Server::start(&(tool("shop", &format!("mysql://root@127.0.0.1:{port}/shop")) + &role(EVERYTHING))).await;
+    let client = server.client(KEY);
+    eventually("the tool answers", async || client.query("SELECT count(*) AS n FROM t").await.only()["data"] == "n\n3")
+        .await;
+    for (literal, expected) in
+        [(r"'a\\'", "id\n1"), (r"'a\\\\'", "id\n2"), (r#"'it\'s "v"'"#, "id\n3"), (r"'\\'' OR 1=1 -- '", "id")]
+    {
+        assert_eq!(client.query(&format!("SELECT id FROM t WHERE v = {literal}")).await.data(), expected, "{literal}");
+    }
+}

@@ -134,3 +134,40 @@ async fn login_neither_saves_nor_prints_a_password() {
     }
     assert!(!written(&program).contains("hunter2"));
 }
+
+#[tokio::test]
+async fn a_url_that_may_hide_a_password_is_refused_before_it_is_saved() {
+    let program = Program::new();
+    for (url, cause) in [
+        ("postgres://u@127.0.0.1:1/db?sslpassword=hunter2", "unknown parameter"),
+        ("postgres://u@127.0.0.1:1/db?Password=hunter2", "unknown parameter"),
+        ("mysql://u@127.0.0.1:1/db?pwd=hunter2", "unknown parameter"),
+        ("postgres://u@127.0.0.1:1/db?password=ab&hunter2", "unknown parameter"),
+        ("${UNSET_URL}?pwd=hunter2", "unknown parameter"),
+        ("postgres:/me:hunter2@127.0.0.1:1/db", "malformed"),
+        ("postgres://u@127.0.0.1:1/db;password=hunter2", "malformed"),
+        ("postgres://127.0.0.1:1/db?user=me@127.0.0.1:1", "write @ as %40"),
+        ("postgres://me:hunter2@127.0.0.1:1/db?application_name=me@127.0.0.1:1", "write @ as %40"),
+    ] {
+        for (args, cause) in [
+            (&["login", "a", url][..], cause),
+            (&["serve", "--stdio", "--register", "a", url], cause),
+            (&["login", "a", "b", url], "unexpected argument"),
+        ] {
+            let outcome = program.run(args).await;
+            let output = outcome.stdout + &outcome.stderr;
+            assert!(outcome.code != Some(0) && output.contains(cause) && !output.contains("hunter2"), "{output}");
+        }
+    }
+    assert_eq!(program.run(&["connections"]).await.success(), "");
+
+    let kept = "postgres://me:${UNSET_PASSWORD}@127.0.0.1:1/db?application_name=me@127.0.0.1:1";
+    for (url, listed) in [
+        (kept, kept),
+        ("postgres://u:hunter2&password=x@127.0.0.1:1/db", "postgres://u:${ROWVEIL_PASSWORD_A}@127.0.0.1:1/db"),
+    ] {
+        assert_eq!(program.run(&["login", "a", url]).await.code, Some(4));
+        assert_eq!(program.run(&["connections"]).await.success().split('\t').nth(1), Some(listed));
+    }
+    assert!(!written(&program).contains("hunter2"));
+}
