@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
+use super::mending::NOT_AN_OBJECT;
 use crate::{
     call::{Batch, Format, Query},
     discovery::{Detail, ObjectType, Search},
@@ -78,6 +79,9 @@ impl Arguments<'_> {
         else {
             return Ok(());
         };
+        if name == NOT_AN_OBJECT {
+            return Err("The arguments must be a JSON object.".to_owned());
+        }
         let hint = match rowveil_crds::closest(name, known.iter().copied()) {
             Some(near) => format!("did you mean {near:?}?"),
             None => format!("the keys are {}.", known.join(", ")),
@@ -145,10 +149,15 @@ fn queries(value: Value) -> Parsed<Vec<Query>> {
                 }
             }
         }
-        Value::Object(map) if !map.get("sql").is_some_and(Value::is_string) => add(map, &mut queries)?,
+        Value::Object(map) if !is_one_query(&map) => add(map, &mut queries)?,
         only => queries.push(query(only, "q1")?),
     }
     if queries.is_empty() { Err("There is no query.".to_owned()) } else { Ok(queries) }
+}
+
+fn is_one_query(map: &Map<String, Value>) -> bool {
+    let is_text = |key| map.get(key).is_some_and(Value::is_string);
+    is_text("sql") || is_text("query") && map.keys().all(|key| QUERY_KEYS.contains(&key.as_str()))
 }
 
 /// Adds each query of a map from names to queries.
@@ -189,6 +198,7 @@ fn unwrap_json(mut value: Value) -> Parsed<Value> {
 fn is_blank(value: &Value) -> bool {
     value.is_null()
         || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(Map::is_empty)
         || value.as_str().is_some_and(|text| text.trim().is_empty())
 }
 

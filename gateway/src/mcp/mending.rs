@@ -1,5 +1,5 @@
-//! Some clients send a call's `arguments` as null, or as a string of JSON. rmcp refuses both before a handler sees
-//! them, so such a message is mended on its way in.
+//! Some clients send a call's `arguments` as null, or as a string of JSON. rmcp refuses all but an object before a
+//! handler sees it, so such a message is mended on its way in.
 
 use std::sync::LazyLock;
 
@@ -12,9 +12,12 @@ use rmcp::{
 };
 use serde_json::{Map, Value};
 
+/// The key under which `arguments` of any other kind reach the tool, which refuses them with a receipt.
+pub(super) const NOT_AN_OBJECT: &str = "<not an object>";
+
 /// An HTTP request's body. One that needs nothing is not parsed.
 pub(super) fn body(body: Bytes) -> Bytes {
-    static SUSPECT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"(?-u)"arguments"\s*:\s*[n"]"#).ok());
+    static SUSPECT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"(?-u)"arguments"\s*:\s*[^{\s]"#).ok());
     if !SUSPECT.as_ref().is_some_and(|suspect| suspect.is_match(&body)) {
         return body;
     }
@@ -45,10 +48,14 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for Mending<T> {
 
 fn mended(mut message: Value) -> Option<Value> {
     let arguments = message.pointer_mut("/params/arguments")?;
-    *arguments = Value::Object(match &*arguments {
-        Value::String(json) if !json.trim().is_empty() => serde_json::from_str(json).ok()?,
+    let wrapped = |value| Map::from_iter([(NOT_AN_OBJECT.to_owned(), value)]);
+    *arguments = Value::Object(match arguments.take() {
+        Value::Object(_) => return None,
+        Value::String(json) if !json.trim().is_empty() => {
+            serde_json::from_str(&json).unwrap_or_else(|_| wrapped(json.into()))
+        }
         Value::Null | Value::String(_) => Map::new(),
-        _ => return None,
+        other => wrapped(other),
     });
     Some(message)
 }

@@ -19,6 +19,8 @@ async fn queries_are_read_in_every_form_and_as_json_strings() {
         (json!([json!({"name": "a", "sql": SQL}).to_string()]), &["a"]),
         (json!({"a": json!({"sql": SQL}).to_string()}), &["a"]),
         (json!({"name": "a", "sql": SQL, "connection": null}), &["a"]),
+        (json!({"name": "n", "query": SQL}), &["n"]),
+        (json!({"query": SQL, "b": SQL}), &["query", "b"]),
         (json!({"sql": {"sql": SQL}}), &["sql"]),
         (json!([{"name": 1, "query": SQL}]), &["1"]),
         (json!([{"name": "say \"hé\"\n", "sql": SQL}]), &["say \"hé\"\n"]),
@@ -48,6 +50,7 @@ async fn other_arguments_are_forgiving() {
         (json!({"sql": SQL, "connection": parts.to_string()}), ANSWER),
         (json!({"sql": SQL, "connection": "", "queries": null, "format": null, "limit": "", "merge": ""}), ANSWER),
         (json!({"sql": SQL, "queries": []}), ANSWER),
+        (json!({"sql": SQL, "queries": {}, "connection": {}}), ANSWER),
         (json!({"sql": SQL, "limit": "1", "offset": " 1 ", "format": "TSV"}), "id\n2"),
         (json!({"sql": SQL, "limit": 1.0, "offset": 0}), "id\n1"),
         (json!({"sql": SQL, "limit": 99_999_999_999_u64}), ANSWER),
@@ -66,7 +69,6 @@ async fn arguments_may_be_absent_null_or_a_json_string() {
     }
     assert_eq!(client.execute(json!({"sql": SQL}).to_string().into()).await.data(), ANSWER);
     assert_eq!(client.request("tools/call", json!({"name": "execute"})).await.class(), "invalid_input");
-    assert_eq!(client.execute(json!(7)).await.rpc["error"]["code"], -32602);
 }
 
 #[tokio::test]
@@ -74,6 +76,9 @@ async fn anything_else_gets_a_receipt_that_shows_the_right_form() {
     let (_db, server) = shop().await;
     let client = server.client(KEY);
     for (arguments, cause) in [
+        (json!(SQL), "must be a JSON object"),
+        (json!([SQL]), "must be a JSON object"),
+        (json!(5), "must be a JSON object"),
         (json!({}), "There is no query"),
         (json!({"queries": []}), "There is no query"),
         (json!({"queries": 7}), "needs its SQL as a string"),
