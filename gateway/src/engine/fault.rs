@@ -31,6 +31,7 @@ pub enum Cause {
     TooLarge,
     // Writes.
     Duplicate,
+    ConflictTarget,
     Reference,
     Constraint,
     Raised,
@@ -93,6 +94,7 @@ impl Cause {
                 "A row is larger than the byte limit. Select fewer columns, or part of a long value with substr().",
             ),
             Self::Duplicate => (Conflict, "A value that must be unique is already taken."),
+            Self::ConflictTarget => (InvalidInput, "No unique index matches the columns of ON CONFLICT."),
             Self::Reference => {
                 (Conflict, "The write refers to a row that is not available, or removes one that is still in use.")
             }

@@ -44,6 +44,9 @@ pub(super) fn check(table: &str, schema: &Schema) -> Result<(), String> {
     };
     let relation = schema.relations.iter().find(|relation| same(&relation.name, name) && reachable(&relation.schema));
     let relation = relation.ok_or_else(|| format!("the ledger {table} does not exist"))?;
+    if !relation.is_transactional {
+        return Err(format!("the ledger {table} cannot roll back with a write; make it an InnoDB table"));
+    }
     let position = |name: &str| relation.columns.iter().position(|column| same(&column.name, name));
     match COLUMNS.map(position) {
         [Some(id), Some(_), Some(_)] if relation.primary_key == [id] => Ok(()),

@@ -102,3 +102,24 @@ async fn arguments_are_advertised_and_checked() {
     assert_eq!(client.call("leak", json!({})).await.message(), r#"No tool "leak" is available."#);
     eventually("it is reported", async || server.logs().contains("operation leak")).await;
 }
+
+const ADD: &str = "operations: [{name: add, writes: true, sql: 'INSERT INTO t (v) VALUES (1)'}]";
+const ADDER: &str = "operations: [add], tables: [{name: t, allow: [v]}]";
+
+async fn a_ledger_that_cannot_roll_back_is_refused(engine: Engine) {
+    let tables = "CREATE TABLE t (v int);
+        CREATE TABLE ledger (id varchar(64) PRIMARY KEY, arguments varchar(64), outcome text) ENGINE = MyISAM";
+    let db = Database::with(engine, tables).await;
+    let (server, client) = serve(&db, &format!("ledger: {{table: ledger}}\n{ADD}"), ADDER).await;
+    eventually("the ledger is reported", async || server.logs().contains("the ledger ledger cannot roll back")).await;
+    assert!(client.call("add", json!({"idempotency_key": "k"})).await.is_error);
+    assert_eq!(db.value("SELECT count(*) FROM t").await, "0");
+}
+crate::harness::on_engines!(a_ledger_that_cannot_roll_back_is_refused: mariadb = MariaDb, mysql = MySql);
+
+async fn a_conflict_target_without_an_index_is_named(engine: Engine) {
+    let db = Database::with(engine, "CREATE TABLE t (v int)").await;
+    let (_server, client) = serve(&db, &ADD.replace("(1)", "(1) ON CONFLICT (v) DO NOTHING"), ADDER).await;
+    assert_eq!(client.call("add", json!({})).await.message(), "No unique index matches the columns of ON CONFLICT.");
+}
+super::on_postgres!(a_conflict_target_without_an_index_is_named);

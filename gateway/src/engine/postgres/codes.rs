@@ -77,6 +77,7 @@ pub(super) fn fault(error: &sqlx::Error) -> Fault {
         let cause = match CAUSES.iter().find(|(start, _)| code.starts_with(start)) {
             // A prepared statement whose table has changed: a new connection prepares it afresh.
             _ if error.routine() == Some("RevalidateCachedQuery") => Cause::Disconnected,
+            Some((_, Cause::Ordering)) if error.routine() == Some("infer_arbiter_indexes") => Cause::ConflictTarget,
             Some((_, cause)) => *cause,
             // RAISE can choose any code.
             None if error.routine() == Some("exec_stmt_raise") => Cause::Raised,
