@@ -66,7 +66,10 @@ pub(super) async fn run(
     Writer { call, access, operation, governed, write, entry }.persist(item).await;
     item.elapsed = start.elapsed();
 
-    if item.class() == Some(Class::Conflict) && turn.conflict() {
+    // A row that DO NOTHING skipped tells the caller that its value is taken, just as a conflict does.
+    let is_short = |written: &Written| !written.replayed && written.rows < governed.offered_rows.unwrap_or(1);
+    let skipped = governed.skips_conflicts && item.written.as_ref().is_some_and(is_short);
+    if (skipped || item.class() == Some(Class::Conflict)) && turn.conflict() {
         metrics::anomaly(REPEATED_CONFLICTS);
         let anomaly = Anomaly {
             anomaly: REPEATED_CONFLICTS.into(),

@@ -68,3 +68,22 @@ async fn each_plain_value_spends_a_lookup_and_a_token_spends_none() {
         ["ok", "query_exceeded_policy", "query_exceeded_policy", "ok"]
     );
 }
+
+async fn a_skipped_row_spends_a_conflict(engine: Engine) {
+    let db =
+        Database::with(engine, "CREATE TABLE t (tenant int, code text UNIQUE); INSERT INTO t VALUES (2, 'x')").await;
+    let spec = "
+        errors: {conflictsPerMinute: 2}
+        operations:
+          - name: add
+            writes: true
+            parameters: [{name: code, type: string}, {name: tenant, type: integer, fromCaller: tenant}]
+            sql: INSERT INTO t (tenant, code) VALUES (:tenant, :code) ON CONFLICT DO NOTHING";
+    let members = r#"operations: [add], tables: [{name: t, rows: "tenant = :tenant", allow: [tenant, code]}]"#;
+    let (_server, client) = serve(&db, spec, members).await;
+    for (code, rows) in [("a", 1), ("b", 1), ("x", 0), ("c", 1), ("x", 0)] {
+        assert_eq!(client.call("add", json!({"code": code})).await.only()["rows_affected"], rows, "{code}");
+    }
+    assert_eq!(client.call("add", json!({"code": "d"})).await.class(), "query_exceeded_policy");
+}
+crate::harness::on_engines!(a_skipped_row_spends_a_conflict: postgres = Postgres, sqlite = Sqlite);
