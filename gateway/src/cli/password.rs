@@ -21,7 +21,8 @@ pub(crate) fn extract(url: &str, variable: &str) -> (String, Option<String>) {
     };
     let parameter = |pair: &str| match pair.strip_prefix("password=") {
         Some(written) => format!("password={}", take(written)),
-        None => pair.to_owned(),
+        // A manifest's URL may have no `@` past the one before its host.
+        None => pair.replace('@', "%40"),
     };
     let query = query.map(|query| format!("?{}", query.split('&').map(parameter).collect::<Vec<_>>().join("&")));
     (format!("{scheme}://{credentials}{place}{}", query.unwrap_or_default()), password)
@@ -123,8 +124,8 @@ mod tests {
             ("postgres://me:@db/shop", "postgres://me@db/shop", None),
             ("postgres://me:a&password=b@db/shop", "postgres://me:${P}@db/shop", Some("a&password=b")),
             ("postgres://me:a?password=b@db/shop", "postgres://me:${P}@db/shop", Some("a?password=b")),
-            ("postgres://me:${DB}@db:1/shop?user=me@x", "postgres://me:${DB}@db:1/shop?user=me@x", None),
-            ("postgres://db/shop?user=me@x", "postgres://db/shop?user=me@x", None),
+            ("postgres://me:${DB}@db:1/shop?user=me@x", "postgres://me:${DB}@db:1/shop?user=me%40x", None),
+            ("postgres://db/shop?user=me@x", "postgres://db/shop?user=me%40x", None),
             ("postgres://me:a@[::1]:1/shop?user=me", "postgres://me:${P}@[::1]:1/shop?user=me", Some("a")),
             ("sqlite:///a:b@c.db", "sqlite:///a:b@c.db", None),
         ] {
@@ -136,9 +137,9 @@ mod tests {
     #[test]
     fn an_at_sign_after_the_host_never_changes_the_host() {
         for (url, template) in [
-            ("postgres://db:1/shop?user=me@x", "postgres://db:1/shop?user=me@x"),
+            ("postgres://db:1/shop?user=me@x", "postgres://db:1/shop?user=me%40x"),
             ("postgres://db:1/shop@x", "postgres://db:1/shop@x"),
-            ("postgres://me:a@db/shop?user=me@x", "postgres://me:${P}@db/shop?user=me@x"),
+            ("postgres://me:a@db/shop?user=me@x", "postgres://me:${P}@db/shop?user=me%40x"),
         ] {
             assert!(is_ambiguous(url), "{url}");
             assert_eq!(extract(url, "P").0, template);

@@ -152,10 +152,11 @@ async fn a_servers_own_sql_mode_changes_no_answer() {
     let script = "CREATE DATABASE shop;\nCREATE TABLE shop.t (id int, v text);\n\
                   INSERT INTO shop.t VALUES (1, 'a\\'), (2, 'a\\\\'), (3, 'it''s \"v\"');\n";
     std::fs::write(folder.path().join("init.sql"), script).unwrap();
-    folder.run("mkdir", "data").await;
+    let options = format!("--no-defaults --datadir={path}/data --innodb-flush-method=nosync --debug-no-sync");
+    folder.run("mariadb-install-db", &format!("{options} --skip-test-db --skip-name-resolve")).await;
     let arguments = format!(
-        "--no-defaults --datadir={path}/data --socket={path}/socket --bind-address=127.0.0.1 --port={port} \
-         --skip-grant-tables --innodb-log-file-size=4M --innodb-buffer-pool-size=16M --init-file={path}/init.sql \
+        "{options} --socket={path}/socket --bind-address=127.0.0.1 --port={port} \
+         --skip-grant-tables --innodb-buffer-pool-size=16M --init-file={path}/init.sql \
          --sql-mode=ANSI_QUOTES,NO_BACKSLASH_ESCAPES"
     );
     let _mariadb = folder.spawn("/usr/sbin/mariadbd", &arguments);

@@ -163,7 +163,7 @@ async fn a_url_that_may_hide_a_password_is_refused_before_it_is_saved() {
 
     let kept = "postgres://me:${UNSET_PASSWORD}@127.0.0.1:1/db?application_name=me@127.0.0.1:1";
     for (url, listed) in [
-        (kept, kept),
+        (kept, kept.replace("=me@", "=me%40").as_str()),
         ("postgres://u:hunter2&password=x@127.0.0.1:1/db", "postgres://u:${ROWVEIL_PASSWORD_A}@127.0.0.1:1/db"),
     ] {
         assert_eq!(program.run(&["login", "a", url]).await.code, Some(4));
