@@ -13,7 +13,7 @@ mod links;
 mod project;
 mod risk;
 mod sketch;
-mod text;
+pub(crate) mod text;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

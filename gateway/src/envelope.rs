@@ -7,6 +7,7 @@ mod by_query;
 pub mod id;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use by_query::ByQuery;
@@ -212,6 +213,9 @@ pub enum Cut {
 pub struct Handling<'a> {
     /// The output columns, in order.
     pub columns: Arc<[Column]>,
+    /// Each treated column that the query used anywhere, with its treatment: the reply's `handling`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub treated: Cow<'a, BTreeMap<String, String>>,
     /// The source columns that the query used without returning them: to filter, join, group or sort.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub predicates: Arc<[String]>,

@@ -1,11 +1,12 @@
 //! A batch's `merge`: one more query, over the results that the others have already disclosed.
 //!
 //! It runs in a private in-memory SQLite, under the same guard as any query. It can learn nothing that the caller does
-//! not have, so every column is `verbatim` and a token is plain text.
+//! not have, so no column is treated again and a token is plain text.
 
 mod exact;
 mod functions;
 mod numbers;
+mod quoted;
 mod rewrite;
 mod tables;
 
@@ -49,7 +50,11 @@ pub struct Bounds {
     pub cancel: CancellationToken,
 }
 
+/// For each output, the columns that it draws on: an input's name, and a position among its columns.
+pub type Lineage = Vec<Vec<(String, usize)>>;
+
 pub struct Merged {
+    pub lineage: Lineage,
     /// Its relations are the inputs that were read.
     pub plan: Arc<Plan>,
     /// One more than the bounds allow, if there are more.
@@ -109,7 +114,16 @@ pub async fn run(sql: &str, inputs: &[Input], bounds: Bounds) -> Result<Merged, 
     }
     numbers.lock().check_order()?;
     let partial = tables.iter().any(|table| table.input.partial);
-    Ok(Merged { plan, rows, oversized: bytes > bounds.bytes, partial, schema_version: catalog.version().to_owned() })
+    let place = |source| tables.iter().find_map(|table| Some((table.input.name.clone(), table.position(source)?)));
+    let lineage = plan.outputs.iter().map(|output| output.sources.iter().filter_map(place).collect()).collect();
+    Ok(Merged {
+        lineage,
+        plan,
+        rows,
+        oversized: bytes > bounds.bytes,
+        partial,
+        schema_version: catalog.version().to_owned(),
+    })
 }
 
 /// A database with an empty table for each input. Its statements stop at the deadline, or when the call is cancelled.

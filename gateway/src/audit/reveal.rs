@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 
 use super::record::{Entry, Kind, Revealed, Revealer};
-use super::review::printable;
 use super::{Audit, Settings, options};
+use crate::author::text::printable;
 use crate::envelope::id;
 use crate::keys::Keys;
 use crate::token;

@@ -11,6 +11,8 @@ mod verify;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use crate::author::text::printable;
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -45,19 +47,6 @@ impl Args {
         };
         Ok(if sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
-}
-
-/// Text from a caller, with the characters that could steer a terminal or reorder a line spelled out.
-pub(super) fn printable(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for symbol in text.chars() {
-        if symbol.is_control() || matches!(symbol, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            out.extend(symbol.escape_default());
-        } else {
-            out.push(symbol);
-        }
-    }
-    out
 }
 
 /// `1 row`, `2 rows`.

@@ -99,8 +99,13 @@ impl Call<'_> {
             envelope.scope.push(name, scope);
         }
         if let Some(plan) = plan {
+            let mut columns: Vec<_> = plan.outputs.iter().map(column).collect();
+            for (column, inputs) in columns.iter_mut().zip(item.merge_origin.iter().flat_map(|it| &it.lineage)) {
+                inherit_treatment(column, inputs, envelope);
+            }
             let handling = envelope::Handling {
-                columns: plan.outputs.iter().map(column).collect(),
+                columns: columns.into(),
+                treated: Cow::Borrowed(&plan.handling),
                 predicates: plan.predicates.iter().map(label).collect(),
                 redacted: item.redacted.names().map(Text::from).collect(),
                 aggregation: match plan.aggregation {
@@ -233,6 +238,21 @@ fn column(output: &Output) -> envelope::Column {
         (Disclosure::Verbatim, None) => "verbatim/1".to_owned(),
     };
     envelope::Column { name: output.name.clone(), from: output.sources.iter().map(label).collect(), treatment }
+}
+
+/// A merged column has the treatment of its inputs. Of several, the one that counts is chosen as in [`column`].
+fn inherit_treatment(column: &mut envelope::Column, inputs: &[(String, usize)], envelope: &Envelope<'_>) {
+    let inputs = inputs.iter().filter_map(|(query, position)| envelope.handling.get(query)?.columns.get(*position));
+    let rank = |input: &&envelope::Column| match input.treatment.as_str() {
+        "tokenized/1" => 0,
+        "redacted/1" => 1,
+        "allow/1" => 3,
+        "verbatim/1" => 4,
+        _ => 2,
+    };
+    if let Some(input) = inputs.min_by_key(rank) {
+        column.treatment.clone_from(&input.treatment);
+    }
 }
 
 fn label(source: &Source) -> String {

@@ -7,7 +7,7 @@ use super::page::Page;
 use super::{Batch, Call, Item};
 use crate::engine::Cause;
 use crate::envelope::Cut;
-use crate::merge::{self, Bounds, Input, Merged};
+use crate::merge::{self, Bounds, Input, Lineage, Merged};
 use crate::receipt::{Class, Failure};
 
 /// The name of the merge's result.
@@ -15,6 +15,7 @@ pub(super) const NAME: &str = "merge";
 
 /// What the envelope says of a merge's source.
 pub(crate) struct MergeOrigin {
+    pub lineage: Lineage,
     pub schema_version: String,
     pub observed_at: Timestamp,
 }
@@ -50,7 +51,7 @@ impl Call<'_> {
     }
 
     fn page(&self, merged: Merged, item: &mut Item<'_>) -> Result<super::Data, Failure> {
-        let Merged { plan, rows, oversized, partial, schema_version } = merged;
+        let Merged { lineage, plan, rows, oversized, partial, schema_version } = merged;
         let names = plan.outputs.iter().map(|output| output.name.as_str());
         let mut page = Page::new(names, self.format, item.max_rows, item.max_bytes);
         let written = rows.iter().try_for_each(|row| {
@@ -62,7 +63,7 @@ impl Call<'_> {
             let _ = page.overflow(Cut::Bytes);
         }
         item.plan = Some(plan);
-        item.merge_origin = Some(MergeOrigin { schema_version, observed_at: Timestamp::now() });
+        item.merge_origin = Some(MergeOrigin { lineage, schema_version, observed_at: Timestamp::now() });
         if page.fits_no_row() {
             return Err(Cause::TooLarge.failure());
         }

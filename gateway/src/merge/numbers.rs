@@ -19,7 +19,7 @@ pub const SPARSE: u64 = 1 << 48;
 /// As a share of the value: a few thousand doubles.
 const ROOM: f64 = 1e-12;
 /// A double that SQLite computed is taken at its word up to this many digits.
-const DOUBLE_DIGITS: u64 = 15;
+pub const DOUBLE_DIGITS: u64 = 15;
 
 /// Why a merge cannot be answered exactly.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -36,6 +36,13 @@ pub enum Inexact {
     DivisionByZero,
     #[error("A merge cannot use printf or format exactly. Use round(x, digits) and ||.")]
     Formatted,
+    #[error(
+        "The merge reads booleans, so a quoted 't', 'f', 'true' or 'false' can only be compared with a column. Write \
+         TRUE or FALSE, or cast the booleans to text in their queries."
+    )]
+    QuotedBoolean,
+    #[error("The merge has a quoted number of more than 15 digits that may be text or a decimal. Remove the quotes.")]
+    QuotedNumber,
     #[error("A merge may use {MAX_NUMBERS} different decimals of up to {MAX_DIGITS} digits. Aggregate in the queries.")]
     TooLarge,
 }

@@ -10,6 +10,7 @@ use sqlparser::dialect::SQLiteDialect;
 use sqlparser::parser::{Parser, ParserOptions};
 
 use super::numbers::{Inexact, SharedNumbers};
+use super::quoted::Quoted;
 use super::tables::Table;
 use crate::receipt::Failure;
 
@@ -33,6 +34,15 @@ const READS_TEXT: [&str; 16] = [
     "upper",
 ];
 
+const COMPARISONS: [BinaryOperator; 6] = [
+    BinaryOperator::Eq,
+    BinaryOperator::NotEq,
+    BinaryOperator::Lt,
+    BinaryOperator::LtEq,
+    BinaryOperator::Gt,
+    BinaryOperator::GtEq,
+];
+
 pub fn exactly(governed: &str, tables: &[Table<'_>], numbers: &SharedNumbers) -> Result<String, Failure> {
     // With escapes left as they are, names and literals print back byte for byte.
     let options = ParserOptions::new().with_unescape(false);
@@ -43,15 +53,17 @@ pub fn exactly(governed: &str, tables: &[Table<'_>], numbers: &SharedNumbers) ->
         .ok_or_else(|| {
             Failure::invalid("The merge is nested too deeply, or has syntax that a merge does not support.")
         })?;
-    let flow = visit_expressions_mut(&mut query, |expr| match rewrite(expr, tables, numbers) {
+    let quoted = Quoted::among(tables);
+    let flow = visit_expressions_mut(&mut query, |expr| match rewrite(expr, &quoted, numbers) {
         Ok(()) => ControlFlow::Continue(()),
         Err(refusal) => ControlFlow::Break(refusal),
     });
-    flow.break_value().map_or_else(|| Ok(query.to_string()), |refusal| Err(refusal.into()))
+    flow.break_value().map_or_else(|| quoted.check_all_read(&query), Err)?;
+    Ok(query.to_string())
 }
 
 /// Its operands have already been rewritten.
-fn rewrite(expr: &mut Expr, tables: &[Table<'_>], numbers: &SharedNumbers) -> Result<(), Inexact> {
+fn rewrite(expr: &mut Expr, quoted: &Quoted, numbers: &SharedNumbers) -> Result<(), Inexact> {
     match expr {
         Expr::Value(literal) => {
             if let Value::Number(digits, _) = &literal.value {
@@ -65,17 +77,17 @@ fn rewrite(expr: &mut Expr, tables: &[Table<'_>], numbers: &SharedNumbers) -> Re
         Expr::BinaryOp { left, op: BinaryOperator::Plus, .. } if hex_digits(left).is_some() => {
             *expr = number(&format!("0x{}", hex_digits(left).unwrap_or_default()));
         }
-        Expr::BinaryOp { left, op, right } => match (function_for(op), op) {
+        Expr::BinaryOp { left, op, right } => match (function_for(op), &*op) {
             (Some(name), _) => *expr = call(name, [take(left), take(right)]),
             (None, BinaryOperator::StringConcat) => [left, right].into_iter().for_each(|side| wrap("exact_text", side)),
-            (None, BinaryOperator::Eq | BinaryOperator::NotEq) => {
-                read_as_boolean(left, right, tables);
-                read_as_boolean(right, left, tables);
-            }
+            (None, _) if COMPARISONS.contains(op) => quoted.read_both(left, right),
             (None, _) => {}
         },
-        Expr::In { expr, target: InTarget::List(list), .. } => {
-            list.iter_mut().for_each(|item| read_as_boolean(expr, item, tables))
+        Expr::IsDistinctFrom(left, right) | Expr::IsNotDistinctFrom(left, right) => quoted.read_both(left, right),
+        Expr::In { expr, target: InTarget::List(list), .. } => list.iter_mut().for_each(|item| quoted.read(expr, item)),
+        Expr::Between { expr, low, high, .. } => [low, high].into_iter().for_each(|end| quoted.read(expr, end)),
+        Expr::Case { operand: Some(operand), conditions, .. } => {
+            conditions.iter_mut().for_each(|when| quoted.read(operand, &mut when.condition));
         }
         Expr::Like { expr, .. } | Expr::Substring { expr, .. } | Expr::Trim { expr, .. } => wrap("exact_text", expr),
         Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand } => {
@@ -130,26 +142,7 @@ fn makes_json(expr: &Expr) -> bool {
     }
 }
 
-/// A boolean is shown as `t` or `f` but held as 1 or 0, and `active = 't'` must still match.
-fn read_as_boolean(column: &Expr, other: &mut Expr, tables: &[Table<'_>]) {
-    let name = match column {
-        Expr::Identifier(name) => Some(name),
-        Expr::CompoundIdentifier(parts) => parts.last(),
-        _ => None,
-    };
-    let (Some(name), Expr::Value(literal)) = (name, &*other) else { return };
-    let Value::SingleQuotedString(text) = &literal.value else { return };
-    let held = match text.to_lowercase().as_str() {
-        "t" | "true" => "1",
-        "f" | "false" => "0",
-        _ => return,
-    };
-    if tables.iter().any(|table| table.has_boolean(&name.value)) {
-        *other = number(held);
-    }
-}
-
-fn number(digits: &str) -> Expr {
+pub fn number(digits: &str) -> Expr {
     Expr::value(Value::Number(digits.to_owned(), false))
 }
 
@@ -161,7 +154,7 @@ fn wrap(name: &str, expr: &mut Expr) {
     *expr = call(name, [take(expr)]);
 }
 
-fn call<const N: usize>(name: &str, arguments: [Expr; N]) -> Expr {
+pub fn call<const N: usize>(name: &str, arguments: [Expr; N]) -> Expr {
     let args = arguments.map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).into();
     Expr::Function(Function {
         name: Ident::new(name).into(),

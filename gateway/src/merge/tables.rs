@@ -58,11 +58,11 @@ impl<'a> Table<'a> {
         format!("CREATE TABLE {} ({});", quote(&self.input.name), columns.join(", "))
     }
 
-    pub fn has_boolean(&self, column: &str) -> bool {
-        self.columns.iter().any(|(name, declared)| *declared == BOOLEAN && name.eq_ignore_ascii_case(column))
+    pub fn has(&self, kind: Kind) -> bool {
+        self.input.rows.iter().flatten().flatten().any(|cell| cell.kind == kind)
     }
 
-    fn position(&self, source: &Source) -> Option<usize> {
+    pub fn position(&self, source: &Source) -> Option<usize> {
         self.columns.iter().position(|(name, _)| *name == source.column).filter(|_| source.table == self.input.name)
     }
 }

@@ -120,6 +120,21 @@ async fn a_tool_can_put_the_whole_envelope_where_the_model_reads() {
         assert_eq!(&reply.result["evidence"][key], value);
     }
     assert_eq!(reply.result["evidence"]["complete"], true);
+
+    let saved = server.state().join("saved.json");
+    for (text, code) in [(reply.text.clone(), 0), (reply.text.replace(r#""role":"support""#, r#""role":"admin""#), 1)] {
+        std::fs::write(&saved, text).unwrap();
+        let shown = server.command(&["audit", "show", id(&reply), "--reply", saved.to_str().unwrap()]).await;
+        assert_eq!(shown.code, Some(code), "{shown:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_value_past_the_byte_limit_is_named_as_the_cause_of_truncation() {
+    let (db, _server, client) = shop(Engine::Sqlite).await;
+    db.run("INSERT INTO coupons VALUES ('A', 1), (hex(zeroblob(600000)), 2)").await;
+    let reply = client.query("SELECT code FROM coupons ORDER BY percent").await;
+    assert_eq!((reply.data(), &reply.envelope()["result"]["q"]["truncated_by"]), ("code\nA", &json!("cell")));
 }
 
 #[tokio::test]

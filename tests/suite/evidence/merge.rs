@@ -4,7 +4,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
-use super::{assert_says, id};
+use super::{assert_says, id, shop};
 use crate::harness::{Client, Database, Engine, KEY, Reply, Server, on_engines, policy};
 
 const EVERYTHING: &str = r#"[{name: "*", verbatim: ["*"]}]"#;
@@ -100,10 +100,27 @@ async fn values_pass_through_unchanged(engine: Engine) {
         ("WHERE words = '007' OR id = '2' ORDER BY id", "1 2"),
         ("WHERE NOT flag", "2"),
         ("WHERE flag = 'f' OR flag IS NULL ORDER BY id", "2 3"),
+        ("WHERE CASE flag WHEN 'f' THEN 1 END = 1", "2"),
+        ("WHERE id IN (SELECT id FROM (SELECT id, flag AS act FROM a) WHERE act = 't') ORDER BY id", "1 4 5 6"),
+        ("WHERE id IN (SELECT id FROM (SELECT id, words AS flag FROM a) WHERE flag = 't')", "6"),
+        ("WHERE 'false' = flag OR words IN ('t') ORDER BY id", "2 6"),
+        ("WHERE exact = '12345678901234567.89'", "1"),
+        ("WHERE exact IN ('12345678901234567.88', '9.5') ORDER BY id", "2 3"),
+        ("WHERE exact BETWEEN '12345678901234567.885' AND '12345678901234567.9'", "1"),
+        ("WHERE exact = CAST('12345678901234567.89' AS numeric)", "1"),
+        ("WHERE words = '7' OR id + 1 = '3'", "2"),
         ("WHERE at = '2027-01-02T11:00:00.123456+01:00'", "1"),
     ] {
         let reply = merge(&client, input, &format!("SELECT id FROM a {sql}")).await;
         assert_eq!(merged(&reply).lines().skip(1).collect::<Vec<_>>().join(" "), ids, "{sql}");
+    }
+    for (condition, hint) in [
+        ("coalesce(flag, 'f') = 'f'", "TRUE or FALSE"),
+        ("flag LIKE 't'", "TRUE or FALSE"),
+        ("exact IN (SELECT '12345678901234567.89')", "Remove the quotes"),
+    ] {
+        let reply = merge(&client, input, &format!("SELECT id FROM a WHERE {condition}")).await;
+        assert_says(refusal(&reply)["message"].as_str().unwrap_or(&reply.text), &[hint]);
     }
 }
 on_engines!(values_pass_through_unchanged: postgres = Postgres);
@@ -208,4 +225,14 @@ async fn a_merge_over_a_partial_input_is_partial() {
         json!({"queries": {"a": {"sql": whole}}, "merge": "SELECT i FROM a ORDER BY i DESC", "limit": 2, "offset": 2});
     assert_eq!(merged(&client.execute(page).await), "i\n3\n2");
     assert_eq!(merged(&merge(&client, "SELECT i FROM n WHERE i > 9", "SELECT i FROM a").await), "i");
+}
+
+#[tokio::test]
+async fn a_merged_column_keeps_the_treatment_of_its_input() {
+    let (_db, _server, client) = shop(Engine::Sqlite).await;
+    let input = "SELECT id AS x, email AS x, dob, notes FROM customers";
+    let reply = merge(&client, input, "SELECT x_2, dob, notes, x, x || x_2, 1 FROM a").await;
+    let columns = reply.envelope()["handling"]["merge"]["columns"].as_array().unwrap();
+    let treatments: Vec<_> = columns.iter().map(|column| column["treatment"].as_str().unwrap()).collect();
+    assert_eq!(treatments, ["tokenized/1", "year/1", "redacted/1", "allow/1", "tokenized/1", "verbatim/1"]);
 }

@@ -64,7 +64,7 @@ async fn a_saved_reply_matches_in_any_form_and_not_after_an_edit() {
     let (_db, server, client) = shop(Engine::Sqlite).await;
     let saved = server.state().join("saved.json");
     for format in ["tsv", "json"] {
-        let sql = "SELECT dob, 'é' AS letter FROM customers ORDER BY id";
+        let sql = "SELECT dob, 'é' AS letter, id AS letter, notes FROM customers ORDER BY id";
         let reply = client.execute(json!({"sql": sql, "limit": 1, "format": format})).await;
         let pretty = serde_json::to_string_pretty(&reply.result).unwrap();
         for (text, code) in [
@@ -72,6 +72,11 @@ async fn a_saved_reply_matches_in_any_form_and_not_after_an_edit() {
             (reply.rpc["result"].to_string(), 0),
             (format!("\u{feff}{}", pretty.replace('\n', "\r\n").replace('é', "\\u00e9")), 0),
             (reply.text.replace("1985", "1986"), 1),
+            (reply.text.replace(r#""next_offset":1"#, r#""next_offset":2"#), 1),
+            (reply.text.replace(r#""filtered":["customers"],"#, ""), 1),
+            (reply.text.replace(r#""customers.dob":"year""#, r#""customers.dob":"month""#), 1),
+            (reply.text.replace(r#""redacted":["#, r#""redacted":["card","#), 1),
+            (reply.text.replace(r#""columns":["dob""#, r#""columns":["day""#), i32::from(format == "json")),
             (reply.body.replace(r#""role":"support""#, r#""role":"admin""#), 1),
             (reply.text.replace(r#""truncated":true"#, r#""truncated":false"#), 1),
             (reply.text.replace(r#""complete":false"#, r#""complete":true"#), 1),
@@ -83,6 +88,7 @@ async fn a_saved_reply_matches_in_any_form_and_not_after_an_edit() {
                 (Some(code), code == 1),
                 "{text}\n{shown:?}"
             );
+            assert_says(&shown.stdout, &["Not checked", "time_ms"]);
         }
     }
 }

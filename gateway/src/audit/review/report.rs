@@ -59,6 +59,7 @@ impl<'a> Report<'a> {
                 [] => section.say("Verdict", "matches the record"),
                 some => section.say("Verdict", format!("does NOT match the record: {}", some.join("; "))),
             }
+            section.say("Not checked", super::saved::UNCHECKED);
             report.sections.push(section);
         }
         if let Some(call) = &case.call {

@@ -1,6 +1,7 @@
 //! Checks a saved reply against its record.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
 use serde::Deserialize;
@@ -8,8 +9,12 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::audit::keyed_digest;
-use crate::envelope::{ByQuery, DataDigest, Envelope};
+use crate::envelope::{ByQuery, Column, DataDigest, Envelope};
 use crate::keys::Key;
+
+/// What the record does not hold.
+pub const UNCHECKED: &str =
+    "next, warning, replayed, time_ms, an error's members other than its class, and members added to a result";
 
 #[derive(Deserialize)]
 struct Reply<'a> {
@@ -28,6 +33,15 @@ struct Answer<'a> {
     #[serde(default)]
     truncated: bool,
     rows_affected: Option<u64>,
+    next_offset: Option<u64>,
+    completion: Option<String>,
+    columns: Option<Vec<String>>,
+    #[serde(default)]
+    filtered: Vec<String>,
+    #[serde(default)]
+    handling: BTreeMap<String, String>,
+    #[serde(default)]
+    redacted: Vec<String>,
     error: Option<Receipt>,
 }
 
@@ -50,7 +64,10 @@ pub fn differences(saved: &str, record: &Envelope<'_>, key: &Key) -> anyhow::Res
     if let Some(structured) = result.get("structuredContent") {
         expect(serde_json::from_str::<Value>(text)? == *structured, "its structuredContent differs".to_owned());
     }
-    if let Some(sent) = result.get("_meta").and_then(|meta| meta.get(crate::envelope::META_KEY)) {
+    let in_meta = result.get("_meta").and_then(|meta| meta.get(crate::envelope::META_KEY));
+    // Past its three usual members, `evidence` is the whole envelope.
+    let in_text = Some(&reply.evidence).filter(|it| it.as_object().is_some_and(|members| members.len() > 3));
+    for sent in in_meta.into_iter().chain(in_text) {
         let same = Envelope::deserialize(sent).is_ok_and(|mut sent| {
             sent.integrity.digest = keyed_digest(key, &sent.integrity.digest).into();
             sent.to_json().get() == record.to_json().get()
@@ -70,6 +87,21 @@ pub fn differences(saved: &str, record: &Envelope<'_>, key: &Key) -> anyhow::Res
             class(&answer.error) == outcome.error && said == (outcome.rows, outcome.truncated, outcome.rows_affected)
         });
         expect(same, format!("the row count, truncation or error of {name} differs"));
+
+        let Some(answer) = reply.results.get(name).filter(|_| outcome.error.is_none()) else { continue };
+        let handling = record.handling.get(name).cloned().unwrap_or_default();
+        let filtered = record.scope.get(name).map(|scope| &*scope.filtered).unwrap_or_default();
+        let is_json = answer.data.is_some_and(|data| data.get().starts_with('['));
+        for (member, same) in [
+            ("next_offset", answer.next_offset == outcome.next_offset),
+            ("completion", answer.completion.as_deref() == outcome.completion.as_deref()),
+            ("columns", answer.columns == is_json.then(|| json_keys(&handling.columns))),
+            ("filtered", answer.filtered == filtered),
+            ("handling", answer.handling == *handling.treated),
+            ("redacted", answer.redacted == handling.redacted),
+        ] {
+            expect(same, format!("`{member}` of {name} differs"));
+        }
     }
     for (name, _) in reply.results.iter() {
         expect(record.result.get(name).is_some(), format!("the call had no query {name}"));
@@ -88,4 +120,15 @@ pub fn differences(saved: &str, record: &Envelope<'_>, key: &Key) -> anyhow::Res
     let same = [exact, respelled].map(|digest| keyed_digest(key, &digest.finish()) == record.integrity.digest);
     expect(same.contains(&true), "its data differs".to_owned());
     Ok(differences)
+}
+
+/// A repeated name has the first suffix that no column has.
+fn json_keys(columns: &[Column]) -> Vec<String> {
+    let (mut taken, mut seen): (BTreeSet<_>, _) = (columns.iter().map(|it| it.name.clone()).collect(), BTreeSet::new());
+    let key = |Column { name, .. }: &Column| {
+        let repeated = !seen.insert(name.clone());
+        let mut suffixed = (2..).map(|suffix: u32| format!("{name}_{suffix}")).take_while(|_| repeated);
+        suffixed.find(|key| taken.insert(key.clone())).unwrap_or_else(|| name.clone())
+    };
+    columns.iter().map(key).collect()
 }
