@@ -42,7 +42,7 @@ async fn each_way_to_widen_is_named_and_its_reverse_narrows() {
         ),
         ("- name: products", "- {name: \"hr.*\", allow: [\"*\"]}\n        - name: products", "tables that match hr.*"),
         ("query: true", "query: true\n      functions: [{name: f, trusted: true}]", "gains the trusted function f"),
-        ("subjects:", "subjects:\n        - serviceAccount: {name: x, namespace: y}", "is given to ServiceAccount y/x"),
+        ("subjects:", "subjects:\n        - serviceAccount: {name: x, namespace: z}", "is given to ServiceAccount z/x"),
         ("query: true", "query: true\n      tokenScope: analyst", "shares its tokens with the role analyst"),
         ("  roles:", "  roles:\n    - {name: new, query: true}", "gains the right to send its own SQL"),
         (
@@ -187,4 +187,17 @@ async fn an_invalid_new_version_is_no_narrowing() {
     assert_holds(&outcome.stderr, &["new.yaml:", "redcat"]);
     assert_eq!(diff(&broken, &shop(), &[]).await.code, Some(3));
     assert_eq!(diff(&shop(), "", &[]).await.code, Some(1));
+}
+
+#[tokio::test]
+async fn the_order_of_roles_counts_when_they_share_a_subject() {
+    let role = |name: &str, account: &str| {
+        format!("{{name: {name}, query: true, subjects: [{{serviceAccount: {{name: {account}}}}}]}}")
+    };
+    let roles = |first: &str, second: &str| policy_with("p", &format!("roles: [{first}, {second}]"));
+    let (low, high, apart) = (role("low", "bot"), role("high", "bot"), role("apart", "other"));
+    let swapped = diff(&roles(&low, &high), &roles(&high, &low), &[]).await;
+    assert_eq!(swapped.code, Some(3), "{swapped:?}");
+    assert_holds(&swapped.stdout, &["in 1 way", "Role high", "before the role low as the default for ServiceAccount"]);
+    assert_eq!(diff(&roles(&low, &apart), &roles(&apart, &low), &[]).await.success(), "Access does not change.\n");
 }

@@ -205,3 +205,14 @@ async fn a_failure_names_its_cause_and_drafts_nothing() {
         assert!(!outcome.stderr.contains("hunter2"));
     }
 }
+
+#[tokio::test]
+async fn a_tenant_column_in_one_table_filters_the_tables_that_refer_to_it() {
+    let script = "CREATE TABLE patients (id int PRIMARY KEY, OrgId int);
+        CREATE TABLE visits (id int PRIMARY KEY, patient_id int NOT NULL REFERENCES patients (id))";
+    let draft = draft(&Database::with(Engine::Sqlite, script).await).await;
+    let rules =
+        rowveil_crds::manifest::Manifests::read([("draft", &draft)]).policies.remove(0).spec.roles.remove(0).tables;
+    let filters: Vec<_> = rules.iter().map(|it| (it.name.as_str(), it.rows.is_some(), it.through.is_some())).collect();
+    assert_eq!(filters, [("patients", true, false), ("visits", false, true)], "{draft}");
+}

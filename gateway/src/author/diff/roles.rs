@@ -29,6 +29,7 @@ pub fn compare(connection: &str, sides: &Pair<Side<'_>>, schema: &Arc<Schema>, l
                 let nobody = Role::default();
                 let old = old.unwrap_or((new.0, &nobody));
                 let mut changes = subjects(old, new);
+                changes.extend(precedence(old, new));
                 changes.extend(abilities(old.1, new.1));
                 changes.extend(token_scope(old, new));
                 changes.extend(operations(old, new));
@@ -69,6 +70,29 @@ fn subjects<'a>(old: Version<'a>, new: Version<'a>) -> Vec<Change> {
             (_, None) => vec![Effect::Narrows.change("is taken from {}", [&who])],
         };
         changes.extend(found.into_iter().filter(|change| seen.insert(format!("{change:?}"))));
+    }
+    changes
+}
+
+/// A caller that holds several roles gets the first by default, so their order counts.
+fn precedence(old: Version<'_>, new: Version<'_>) -> Vec<Change> {
+    let place = |side: &Side<'_>, role: &Role| side.policy.spec.roles.iter().position(|it| it.name == role.name);
+    let overtaken = new.0.policy.spec.roles.iter().filter(|other| {
+        let was_ahead = place(old.0, other).zip(place(old.0, new.1)).is_some_and(|(theirs, own)| theirs < own);
+        was_ahead && place(new.0, new.1) < place(new.0, other)
+    });
+    let namespace = new.0.namespace;
+    // One token may have the claims of both.
+    let overlap = |one: &Subject, other: &Subject| match one.oidc.as_ref().zip(other.oidc.as_ref()) {
+        Some((one, other)) => one.issuer == other.issuer,
+        None => admits((one, namespace), (other, namespace)),
+    };
+    let mut changes = Vec::new();
+    for other in overtaken {
+        for subject in new.1.subjects.iter().filter(|own| other.subjects.iter().any(|theirs| overlap(own, theirs))) {
+            let who = text::subject(subject, namespace);
+            changes.push(Effect::Widens.change("comes before the role {} as the default for {}", [&other.name, &who]));
+        }
     }
     changes
 }

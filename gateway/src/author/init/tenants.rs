@@ -42,7 +42,10 @@ impl<'a> Tenancy<'a> {
             else {
                 continue;
             };
-            let is_widespread = holders.len() >= 2 && holders.len() * 4 >= stored.len();
+            // Most tables refer to something, so children count only where the name makes a tenant likely.
+            let reach =
+                if topic == Topic::LikelyTenant { Self::reach(schema, &stored, &holders) } else { holders.len() };
+            let is_widespread = reach >= 2 && reach * 4 >= stored.len();
             if topic == Topic::Tenant || is_widespread {
                 let mut tenancy = Self { is_sure: topic != Topic::PossibleTenant, scopes: HashMap::new() };
                 tenancy.add_holders(schema, &stored, &word, &holders);
@@ -51,6 +54,16 @@ impl<'a> Tenancy<'a> {
             }
         }
         Self::default()
+    }
+
+    /// How many tables hold the column, or reach one that does by foreign keys.
+    fn reach(schema: &'a Schema, stored: &[&'a Relation], holders: &[(&'a Relation, usize)]) -> usize {
+        let mut reached = Self::default();
+        for &(relation, position) in holders {
+            reached.add(relation, Scope::Column(name(relation, position)));
+        }
+        reached.add_children(schema, stored);
+        reached.scopes.len().max(holders.len())
     }
 
     pub fn scope(&self, relation: &Relation) -> Option<Scope<'a>> {
