@@ -58,7 +58,9 @@ pub fn resource(kind: &str, name: &str, spec: &str) -> String {
     let resource = serde_json::json!({
         "apiVersion": "rowveil.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec,
     });
-    format!("---\n{}", serde_yaml::to_string(&resource).unwrap())
+    // kubectl, and so Rowveil, would read these words as booleans.
+    let bare = regex::Regex::new(r"(?m)(: |- )(y|n|yes|no|on|off)$").unwrap();
+    format!("---\n{}", bare.replace_all(&serde_yaml::to_string(&resource).unwrap(), "$1'$2'"))
 }
 
 /// Polls until `holds` is true. `what` completes "timed out waiting until ...".

@@ -60,6 +60,7 @@ pub(crate) struct Traits {
     /// Whether a subquery in `FROM` may refer to an enclosing query, and gains by it.
     pub(crate) correlates_fences: bool,
     /// Whether the planner looks a constant up in an index, so that its plan would depend on one hidden row.
+    /// It also marks the planner whose faults with subqueries in `FROM` must be worked round.
     pub(crate) probes_indexes: bool,
     /// Whether every index also holds the primary key.
     pub(crate) indexes_hold_key: bool,

@@ -17,6 +17,14 @@ use crate::text::{Segment, Sql};
 /// Many times what a query within the input limits prints, unless it multiplies itself.
 const MAX_PRINTED_BYTES: usize = 8 << 20;
 
+// The holes that every draft begins with, so that equal expressions have equal text.
+const SALT: usize = 0;
+const LATE_OPEN: usize = 1;
+const LATE_CLOSE: usize = 2;
+const COALESCE_OPEN: usize = 3;
+const BESIDE_CLOSE: usize = 4;
+const NULLIF_OPEN: usize = 5;
+
 /// A statement without the values that differ between calls.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Template {
@@ -159,6 +167,8 @@ pub(crate) enum Hole {
     Piece(Piece),
     /// Printed only in the copy of a condition that is behind a fence.
     Fenced(&'static str),
+    /// Printed only in a statement that has a fence.
+    BesideFences(&'static str),
 }
 
 /// What the holes in a query's SQL stand for.
@@ -168,6 +178,7 @@ pub(crate) struct Draft {
     holes: Vec<Hole>,
     /// The positions of the columns whose sealed form the statement being printed may use.
     sealed: BTreeSet<usize>,
+    has_fence: bool,
     /// Whether the engine might evaluate something that can raise an error before it has applied every row filter.
     pub(crate) raises_early: bool,
     pub(crate) names_the_time: bool,
@@ -179,7 +190,15 @@ impl Draft {
             dialect,
             scans: Vec::new(),
             sealed: BTreeSet::new(),
-            holes: vec![Hole::Slot(Slot::new(Input::Salt)), Hole::Fenced("IF(rv_late.k, "), Hole::Fenced(", NULL)")],
+            has_fence: false,
+            holes: vec![
+                Hole::Slot(Slot::new(Input::Salt)),
+                Hole::Fenced("IF(rv_late.k, "),
+                Hole::Fenced(", NULL)"),
+                Hole::BesideFences("COALESCE("),
+                Hole::BesideFences(", NULL)"),
+                Hole::BesideFences("NULLIF("),
+            ],
             raises_early: false,
             names_the_time: false,
         }
@@ -191,19 +210,36 @@ impl Draft {
     }
 
     pub(crate) fn salt() -> Sql {
-        Sql::hole(0)
+        Sql::hole(SALT)
     }
 
     /// Behind a fence, makes `constant` depend on the table `rv_late`, so that the planner cannot look it up.
     pub(crate) fn unknown_to_planner(&self, constant: &mut Sql) {
+        *constant = self.for_probing_planner(LATE_OPEN, constant, LATE_CLOSE);
+    }
+
+    /// Keeps such a planner from looking into `test`, if the statement turns out to have a fence.
+    pub(crate) fn opaque_beside_fences(&self, test: &Sql) -> Sql {
+        self.for_probing_planner(COALESCE_OPEN, test, BESIDE_CLOSE)
+    }
+
+    /// Keeps such a planner from indexing `value`, if the statement turns out to have a fence.
+    pub(crate) fn unindexed_beside_fences(&self, value: &Sql) -> Sql {
+        self.for_probing_planner(NULLIF_OPEN, value, BESIDE_CLOSE)
+    }
+
+    fn for_probing_planner(&self, open: usize, sql: &Sql, close: usize) -> Sql {
         if self.dialect.traits().probes_indexes {
-            *constant = sql!("{}{}{}", Sql::hole(1), *constant, Sql::hole(2));
+            sql!("{}{}{}", Sql::hole(open), sql, Sql::hole(close))
+        } else {
+            sql.clone()
         }
     }
 
     pub(crate) fn finish(&mut self, sql: &Sql) -> Result<Template> {
         let mut builder = TemplateBuilder::default();
         builder.template.names_the_time = self.names_the_time;
+        self.has_fence = self.scans.iter().any(|scan| self.is_fenced(scan));
         self.sealed = sql.numbers_after(".rv_sealed").collect();
         self.expand(sql, false, &mut builder)?;
         Ok(builder.finish())
@@ -216,6 +252,7 @@ impl Draft {
                 Segment::Text(text) => builder.push_text(text),
                 Segment::Hole(number) => match self.holes.get(number) {
                     Some(Hole::Fenced(text)) => builder.push_text(if is_scan { text } else { "" }),
+                    Some(Hole::BesideFences(text)) => builder.push_text(if self.has_fence { text } else { "" }),
                     Some(Hole::Slot(slot)) => builder.slot(slot),
                     Some(Hole::Piece(piece)) => builder.template.pieces.push(piece.clone()),
                     Some(Hole::Filter(table)) => match &table.filter {

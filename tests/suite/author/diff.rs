@@ -123,7 +123,7 @@ async fn rules_are_compared_by_their_effect() {
 async fn operations_are_compared_with_their_definitions() {
     let manifests = |granted: &str, sql: &str, parameter: &str| {
         let operation = format!(
-            "{{name: refund, writes: true, sql: '{sql}', parameters: [{{name: \"n\", type: integer, {parameter}}}]}}"
+            "{{name: refund, writes: true, sql: '{sql}', parameters: [{{name: n, type: integer, {parameter}}}]}}"
         );
         let tool = format!("{{source: {{url: $(UNSET)}}, policyRef: {{name: p}}, operations: [{operation}]}}");
         resource("DatabaseTool", "t", &tool)

@@ -44,6 +44,10 @@ async fn hidden_things_have_no_effect(engine: Engine) {
             [Side::start(engine, &policy, &world, Twin::A).await, Side::start(engine, &policy, &world, Twin::B).await];
         let copy = Database::with(engine, &world.visible_copy(engine, &policy, &sides[0].disguises)).await;
         let mut bare = Bare::open(&copy).await;
+        if engine == Engine::MySql {
+            // MySQL 8.4 gets some nested subqueries wrong when it turns them into joins.
+            bare.answer("SET optimizer_switch = 'semijoin=off'").await.unwrap();
+        }
         for _ in 0..per_policy / BATCH {
             let queries: Vec<_> = (0..BATCH).map(|_| Generator::new(&mut rng, engine, &policy).query()).collect();
             let (a, b) = tokio::join!(sides[0].ask(&world, &queries), sides[1].ask(&world, &queries));

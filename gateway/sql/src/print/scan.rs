@@ -158,16 +158,24 @@ impl Draft {
         self.dialect.seal(&self.dialect.canonical_text(stored, column), &Self::salt(), column)
     }
 
+    fn is_reordered(&self, scan: &Scan) -> bool {
+        scan.joins_on_token || scan.may_show_order(self.dialect.traits().indexes_hold_key)
+    }
+
+    pub(super) fn is_fenced(&self, scan: &Scan) -> bool {
+        // MySQL 8.4 can lose the condition of an IN whose subquery selects an expression, as a treated column is.
+        let is_fragile = self.dialect.traits().probes_indexes
+            && scan.is_nested
+            && scan.used.iter().any(|used| scan.is_protected(*used));
+        self.is_reordered(scan) || is_fragile || self.raises_early && scan.table.hides_rows()
+    }
+
     /// The scan as an item of `FROM`.
     pub(super) fn source(&mut self, number: usize) -> Option<Sql> {
         let traits = self.dialect.traits();
         let scan = self.scans.get(number)?;
-        let is_reordered = scan.joins_on_token || scan.may_show_order(traits.indexes_hold_key);
-        // MySQL 8.4 can lose the condition of an IN whose subquery selects an expression, as a treated column is.
-        let is_fragile =
-            traits.probes_indexes && scan.is_nested && scan.used.iter().any(|used| scan.is_protected(*used));
-        let is_fenced = is_reordered || is_fragile || self.raises_early && scan.table.hides_rows();
-        if !is_fenced {
+        let is_reordered = self.is_reordered(scan);
+        if !self.is_fenced(scan) {
             return self.unfenced(number, &[]);
         }
         let keys = if is_reordered { self.neutral_order(number)? } else { Vec::new() };

@@ -192,7 +192,7 @@ impl<'a> Resolver<'a> {
         quantifier: &'static str,
         query: &'a Query,
     ) -> Result<Value> {
-        let query = self.query(query, Place::Joinable)?;
+        let query = self.query(query, Place::Compared)?;
         if query.fields.len() != subject.len() {
             return Err(width_mismatch());
         }

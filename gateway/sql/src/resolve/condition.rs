@@ -8,7 +8,7 @@ use super::Resolver;
 use super::query::Place;
 use super::scope::Clause;
 use super::value::{Form, Holds, Raises, Reach, Value};
-use crate::catalog::{Table, Treatment};
+use crate::catalog::Treatment;
 use crate::print::{ColumnRef, Link, Scan, lost};
 use crate::refusal::Result;
 use crate::text::Sql;
@@ -18,24 +18,21 @@ impl<'a> Resolver<'a> {
     pub(super) fn condition(&mut self, condition: &'a Expr, scans: &Range<usize>) -> Result<Vec<Sql>> {
         let mut printed = Vec::new();
         for part in conjuncts(condition) {
+            let scans_before = self.draft.scans.len();
             self.is_positive = true;
             let value = self.value(part)?;
             value.require_plain("be a condition by itself")?;
             self.restrict(&value, scans)?;
-            printed.push(self.unkeyed(value));
+            printed.push(self.unkeyed(value, self.draft.scans.len() > scans_before));
         }
         Ok(printed)
     }
 
-    /// MySQL evaluates a key before it reads a fenced table, and whether it then reports an error depends on hidden rows.
-    fn unkeyed(&self, test: Value) -> Sql {
-        let may_be_key = test.raises != Raises::Never && !matches!(test.form, Form::Test(_, Holds::Many));
-        let hides_rows = || self.catalog.is_some_and(|catalog| catalog.tables().any(Table::hides_rows));
-        if self.traits.probes_indexes && may_be_key && hides_rows() {
-            sql!("COALESCE({}, NULL)", test.sql)
-        } else {
-            test.sql
-        }
+    /// Beside a fenced table, MySQL must neither join on a subquery, which it gets wrong, nor look up a key that can
+    /// raise an error, which it reports only if a hidden row is absent.
+    fn unkeyed(&self, test: Value, has_subquery: bool) -> Sql {
+        let may_raise_as_key = test.raises != Raises::Never && !matches!(test.form, Form::Test(_, Holds::Many));
+        if may_raise_as_key || has_subquery { self.draft.opaque_beside_fences(&test.sql) } else { test.sql }
     }
 
     /// Notes what the conjunct `test` says about the rows of `scans`.
@@ -94,7 +91,8 @@ impl<'a> Resolver<'a> {
         let outer = self.blocks.iter().find(|block| block.id == other_scan.block)?;
         let is_visible = !is_token || !outer.has_group_by || matches!(outer.clause, Clause::From | Clause::Where);
         // Without an index, a join that hashes the fenced rows once beats reading them again for each outer row.
-        let is_worthwhile = self.blocks.last()?.place != Place::Joinable || scan.is_indexed(own.position);
+        let is_worthwhile =
+            !matches!(self.blocks.last()?.place, Place::Joinable | Place::Compared) || scan.is_indexed(own.position);
         let scan = self.draft.scans.get_mut(own.scan)?;
         scan.joins_on_token |= is_token;
         if self.traits.correlates_fences && is_comparable && is_visible && is_worthwhile {

@@ -18,8 +18,10 @@ use crate::text::Sql;
 pub(super) enum Place {
     /// Its rows go to the caller.
     Top,
-    /// Inside `EXISTS` or `IN`, which the planner can turn into a join.
+    /// Inside `EXISTS`, which the planner can turn into a join.
     Joinable,
+    /// Inside `IN` or another comparison, which it can too.
+    Compared,
     Nested,
     /// The body of the common table expression with this number, which may name itself.
     Recursive(usize),
@@ -115,6 +117,7 @@ impl<'a> Resolver<'a> {
     /// Operands are printed in their written order with no added parentheses, so the engine applies its own precedence.
     fn compound(&mut self, body: &'a SetExpr, order_by: &'a [OrderByExpr], place: Place) -> Result<Term> {
         let (mut terms, mut operators, mut lists) = (Vec::<Term>::new(), Vec::new(), Vec::new());
+        let inner = if place == Place::Compared { place } else { Place::Nested };
         let mut pending = vec![(None, body)];
         while let Some((operator, body)) = pending.pop() {
             let term = match body {
@@ -124,10 +127,10 @@ impl<'a> Resolver<'a> {
                 }
                 SetExpr::Select(select) => {
                     lists.push(select.projection.as_slice());
-                    self.select(select, &[], Place::Nested)?
+                    self.select(select, &[], inner)?
                 }
                 SetExpr::Query(query) => {
-                    let query = self.query(query, Place::Nested)?;
+                    let query = self.query(query, inner)?;
                     let sql = match pending.is_empty() && terms.is_empty() {
                         true => sql!("SELECT * FROM ({}) AS {}", query.sql, self.fresh("d")),
                         false => self.dialect.operand(&query.sql),

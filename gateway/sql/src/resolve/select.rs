@@ -10,7 +10,7 @@ use super::Resolver;
 use super::condition::conjuncts;
 use super::query::{Place, Term};
 use super::scope::{Clause, Entry};
-use super::value::{Guard, Value};
+use super::value::{Guard, Reach, Value};
 use crate::dialect::without_parentheses;
 use crate::plan::{Aggregation, Nulls};
 use crate::print::lost;
@@ -159,6 +159,10 @@ impl<'a> Resolver<'a> {
                     field.value.require_groupable("be used with DISTINCT")?;
                 }
                 self.sorted_on(&field.value, place == Place::Top && aggregation != Aggregation::Rows);
+            }
+            // MySQL drops the subquery's WHERE when it looks the value of an IN up in a fenced table.
+            if place == Place::Compared && field.value.reach != Reach::Constant {
+                field.value.sql = self.draft.unindexed_beside_fences(&field.value.sql);
             }
             field.is_merged = aggregation == Aggregation::Rows && !is_distinct && !block.has_window && !from.is_empty();
             field.is_unsealed = is_unsealed && self.unseal(&mut field.value).is_some();

@@ -20,6 +20,7 @@ SELECT id FROM emp WHERE pay BETWEEN 60 AND 80 AND name NOT LIKE 'C%' OR pay NOT
 SELECT id FROM emp WHERE bio LIKE '%!%%' ESCAPE '!' OR bio LIKE 'it''s%'
 SELECT id FROM emp WHERE pay IN (70, 55) AND dept_id NOT IN (1, 5)
 SELECT id FROM emp WHERE boss NOT IN (1, NULL)
+SELECT id FROM emp WHERE pay NOT IN (SELECT id FROM dept WHERE abs(budget) > 5000) AND (boss IN (SELECT id FROM badge)) IS NULL
 SELECT id FROM emp WHERE (dept_id, pay) IN (SELECT dept_id, max(pay) FROM emp GROUP BY dept_id)
 SELECT id FROM emp WHERE (dept_id, pay) IN ((1, 70), (2, 55)) OR (id, pay) = (1, 90) OR (id, pay) > (4, 0)
 SELECT id FROM emp WHERE (dept_id, pay) = (SELECT 1, 70)
