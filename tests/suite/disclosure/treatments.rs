@@ -37,6 +37,15 @@ async fn generalized_columns_lose_their_detail(engine: Engine) {
 }
 on_every_engine!(generalized_columns_lose_their_detail);
 
+async fn a_null_bucket_is_its_own_group(engine: Engine) {
+    let script =
+        "CREATE TABLE t (id int PRIMARY KEY, cost int); INSERT INTO t VALUES (1, 5), (2, NULL), (3, 7), (4, 150)";
+    let shop = Shop::with(engine, script, "[{name: t, allow: [id], generalize: [{column: cost, bucket: 100}]}]").await;
+    let sql = "SELECT cost, count(id), count(DISTINCT cost), min(id) FROM t GROUP BY cost ORDER BY 4";
+    assert_eq!(shop.rows(sql).await, r"0|2|1|1;\N|1|0|2;100|1|1|4");
+}
+on_every_engine!(a_null_bucket_is_its_own_group);
+
 async fn tokens_show_only_equality(engine: Engine) {
     let shop = Shop::open(engine).await;
     let (ann, cy) = (

@@ -40,8 +40,8 @@ pub(crate) struct Scan {
     pub(crate) target: Option<Sql>,
     pub(crate) used: BTreeSet<usize>,
     pub(crate) is_whole_row: bool,
-    /// Whether its `SELECT` is inside another.
-    pub(crate) is_nested: bool,
+    /// Whether its `SELECT` is inside another, or has a `GROUP BY`.
+    pub(crate) is_nested_or_grouped: bool,
     /// Whether an outer join may put NULLs in its place.
     pub(crate) is_nullable: bool,
     /// Conditions that every row that matters satisfies, and that are safe to run on hidden rows.
@@ -66,7 +66,7 @@ impl Scan {
             target: None,
             used: BTreeSet::new(),
             is_whole_row: false,
-            is_nested: false,
+            is_nested_or_grouped: false,
             is_nullable: false,
             conditions: Vec::new(),
             pinned: BTreeSet::new(),
@@ -163,9 +163,10 @@ impl Draft {
     }
 
     pub(super) fn is_fenced(&self, scan: &Scan) -> bool {
-        // MySQL 8.4 can lose the condition of an IN whose subquery selects an expression, as a treated column is.
+        // A treated column is an expression. MySQL can lose the condition of an IN that selects one, and MariaDB
+        // can group its NULL with its 0.
         let is_fragile = self.dialect.traits().probes_indexes
-            && scan.is_nested
+            && scan.is_nested_or_grouped
             && scan.used.iter().any(|used| scan.is_protected(*used));
         self.is_reordered(scan) || is_fragile || self.raises_early && scan.table.hides_rows()
     }

@@ -153,8 +153,8 @@ impl<'a> Resolver<'a> {
             .collect();
         self.spend(1 + entries.len() / 8)?;
         self.add_range(table.name().to_owned(), Some(table.schema().to_owned()), entries, Whole::Scan(scan), alias)?;
-        let is_nested = self.blocks.len() > 1 || self.open_ctes > 0;
-        self.draft.scans.push(Scan { is_nested, ..Scan::new(table, table_number, block) });
+        let is_nested_or_grouped = self.blocks.len() > 1 || self.open_ctes > 0 || self.block()?.has_group_by;
+        self.draft.scans.push(Scan { is_nested_or_grouped, ..Scan::new(table, table_number, block) });
         Ok(self.draft.hole(Hole::Scan(scan)))
     }
 

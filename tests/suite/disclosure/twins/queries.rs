@@ -207,6 +207,10 @@ impl<'a> Generator<'a> {
                 }
             }
         }
+        // A query further out needs something that it may group on.
+        if outputs.iter().all(|output| output.usage == Use::Redacted) {
+            outputs.push(number("abs(3)".to_owned()));
+        }
         let list: Vec<_> = outputs.iter().enumerate().map(|(at, output)| format!("{} AS c{at}", output.sql)).collect();
         let named = outputs.into_iter().enumerate().map(|(at, output)| Item { sql: format!("c{at}"), ..output });
         (format!("{head} {} FROM {from}{filter}{tail}", list.join(", ")), named.collect())
