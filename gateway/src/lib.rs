@@ -16,6 +16,7 @@ pub mod keys;
 pub mod mcp;
 pub mod merge;
 pub mod operation;
+mod page;
 pub mod receipt;
 pub mod source;
 pub mod telemetry;

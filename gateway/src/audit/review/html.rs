@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use super::printable;
 use super::report::Report;
 use crate::envelope::Handling;
+use crate::page::self_contained;
 
 const STYLE: &str = include_str!("page.css");
 
@@ -17,39 +18,28 @@ const ROW: usize = 36;
 const HEADING: usize = 26;
 
 pub fn page(report: &Report<'_>) -> Markup {
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (report.id) " · Rowveil audit" }
-                style { (PreEscaped(STYLE)) }
-            }
-            body {
-                header {
-                    p { "Rowveil audit record" }
-                    h1 { (report.id) }
-                    @for outcome in &report.outcomes {
-                        span.outcome.good[outcome == "ok" || outcome == "committed"] { (outcome) } " "
-                    }
-                }
-                @for section in &report.sections {
-                    section {
-                        h2 { (printable(&section.title)) }
-                        dl {
-                            @for fact in &section.facts {
-                                dt { (fact.label) }
-                                dd.code[fact.code] { (lines(&fact.text)) }
-                            }
-                        }
-                        @if let Some(handling) = section.lineage { figure { (lineage(handling)) } }
-                    }
-                }
+    let body = html! {
+        header {
+            p { "Rowveil audit record" }
+            h1 { (report.id) }
+            @for outcome in &report.outcomes {
+                span.outcome.good[outcome == "ok" || outcome == "committed"] { (outcome) } " "
             }
         }
-    }
+        @for section in &report.sections {
+            section {
+                h2 { (printable(&section.title)) }
+                dl {
+                    @for fact in &section.facts {
+                        dt { (fact.label) }
+                        dd.code[fact.code] { (lines(&fact.text)) }
+                    }
+                }
+                @if let Some(handling) = section.lineage { figure { (lineage(handling)) } }
+            }
+        }
+    };
+    self_contained(&format!("{} · Rowveil audit", report.id), STYLE, &body)
 }
 
 fn lines(text: &str) -> String {

@@ -1,6 +1,6 @@
 //! The check as one page that loads nothing and runs nothing.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 use rowveil_crds::contract::Policy;
 use rowveil_sql::{Relation, Treatment};
 
@@ -10,42 +10,32 @@ use crate::author::project::RoleView;
 use crate::author::risk::{Assessment, Band, DEFAULT_K, WARNING};
 use crate::author::sketch::{self, OTHER_COLUMNS};
 use crate::author::text::{self, printable, rule_name, some_of};
+use crate::page::self_contained;
 
 const STYLE: &str = include_str!("page.css");
 
 pub fn page(findings: &Findings<'_>, sections: &[Markup]) -> Markup {
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { "Rowveil policy report" }
-                style { (PreEscaped(STYLE)) }
-            }
-            body {
-                h1 { "Rowveil policy report" }
-                p.faint { (findings.summary()) }
-                @if findings.iter().next().is_some() {
-                    section {
-                        h3 { "Findings" }
-                        @for (finding, cause) in findings.iter() {
-                            div.finding {
-                                span.chip.(finding.severity.word()) { (finding.severity.word()) }
-                                div {
-                                    p { (printable(&cause)) }
-                                    p.faint { "Help: " (printable(&finding.suggestion)) }
-                                    code.faint { (printable(&finding.file)) ":" (finding.line) " · " (finding.code) }
-                                }
-                            }
+    let body = html! {
+        h1 { "Rowveil policy report" }
+        p.faint { (findings.summary()) }
+        @if findings.iter().next().is_some() {
+            section {
+                h3 { "Findings" }
+                @for (finding, cause) in findings.iter() {
+                    div.finding {
+                        span.chip.(finding.severity.word()) { (finding.severity.word()) }
+                        div {
+                            p { (printable(&cause)) }
+                            p.faint { "Help: " (printable(&finding.suggestion)) }
+                            code.faint { (printable(&finding.file)) ":" (finding.line) " · " (finding.code) }
                         }
                     }
                 }
-                @for section in sections { (section) }
             }
         }
-    }
+        @for section in sections { (section) }
+    };
+    self_contained("Rowveil policy report", STYLE, &body)
 }
 
 /// From the policy alone.
