@@ -164,6 +164,10 @@ pub(crate) trait Dialect: Sync {
     /// How to call `builtin`, or `None` if that might run a stored function of the same name.
     /// `is_overloaded` says that the role lists such a function.
     fn builtin_name(&self, builtin: &Builtin, schema: &Schema, is_overloaded: bool) -> Option<Sql>;
+    /// What to print for a call of the built-in `function` with no arguments, if not just that.
+    fn empty_call(&self, _function: &str) -> Option<&'static str> {
+        None
+    }
     /// Our spelling of `word`, if `function` takes it as a keyword in its first argument.
     fn keyword_argument(&self, _function: &str, _word: &str) -> Option<&'static str> {
         None

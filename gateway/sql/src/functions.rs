@@ -5,6 +5,7 @@
 //! - `total`: raises no error on any argument that the engine accepts when it prepares the query.
 //! - `short`: the result is no longer than a small multiple of the arguments.
 //! - `volatile`: two calls in one query may differ.
+//! - `spelled`: the result is cast to text, since a value of its own type would look hidden names up.
 //! - `syntax`: part of the grammar, so printed with no schema and no quotes.
 
 use std::collections::HashMap;
@@ -20,6 +21,7 @@ pub(crate) struct Builtin {
     pub(crate) total: bool,
     pub(crate) short: bool,
     pub(crate) volatile: bool,
+    pub(crate) spelled: bool,
     pub(crate) syntax: bool,
     pub(crate) columns: Vec<&'static str>,
 }
@@ -54,6 +56,7 @@ pub(crate) fn read(table: &'static str) -> Builtins {
                 total: flag("total"),
                 short: flag("short"),
                 volatile: flag("volatile"),
+                spelled: flag("spelled"),
                 syntax: flag("syntax"),
                 columns: columns.split_terminator([',', ')']).collect(),
             }

@@ -1,6 +1,7 @@
 //! From the caller's text to a syntax tree, within limits that keep time and stack bounded.
 
 mod grammar;
+mod joins;
 mod rewrite;
 
 use std::ops::Range;
@@ -11,7 +12,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 pub(crate) use grammar::{Grammar, SYMMETRIC, Syntax};
-pub(crate) use rewrite::FRAME_EXCLUSIONS;
+pub(crate) use rewrite::{ALL_FIELDS, FRAME_EXCLUSIONS};
 
 use crate::dialect::Dialect;
 use crate::refusal::{Refusal, Result, excerpt};
@@ -108,6 +109,9 @@ impl<'a> Lexed<'a> {
             return Err(Refusal::not_permitted("A query is one statement. Send each statement as a query of its own."));
         }
         let source = Source::new(text, &tokens);
+        if syntax.base.supports_string_literal_backslash_escape() {
+            tokens.iter_mut().for_each(|token| rewrite::drop_foreign_escapes(syntax, token, &source));
+        }
         let depths = source.marks.iter().scan(0usize, |depth, mark| {
             *depth =
                 (*depth + usize::from(mark.role == Role::Open)).saturating_sub(usize::from(mark.role == Role::Close));
@@ -181,7 +185,10 @@ impl<'a> Lexed<'a> {
         let stack = (nesting + 4) * frame + tokens.len() * 512;
         stacker::maybe_grow(stack, 2 * stack, || {
             let grammar = Grammar::new(syntax, tokens.len());
-            let tokens = rewrite::rewrite(syntax, tokens, &source)?;
+            let mut tokens = rewrite::rewrite(syntax, tokens, &source)?;
+            if syntax.joins_left_to_right {
+                tokens = joins::nest(tokens)?;
+            }
             let mut parser =
                 Parser::new(&grammar).with_recursion_limit(3 * MAX_NESTING).with_tokens_with_locations(tokens);
             let tree = parse(&mut parser).and_then(|tree| match parser.peek_token_ref() {
@@ -264,9 +271,12 @@ impl<'a> Source<'a> {
     }
 
     /// The text of each item in the list after the keyword at `start`. sqlparser's own spans leave out parentheses.
-    pub(crate) fn list_items(&self, start: Location) -> Vec<&'a str> {
+    pub(crate) fn list_items(&self, start: Location, keeps_comments: bool) -> Vec<&'a str> {
         let (mut items, mut item, mut depth) = (Vec::new(), None::<Range<usize>>, 0usize);
         for mark in self.after(start).iter().skip(1).skip_while(|mark| mark.role == Role::Modifier) {
+            if let (Some(item), true) = (&mut item, keeps_comments) {
+                item.end = mark.bytes.start;
+            }
             match (mark.role, depth) {
                 (Role::Close | Role::Clause, 0) => break,
                 (Role::Comma, 0) => {
@@ -280,7 +290,10 @@ impl<'a> Source<'a> {
             item = Some(item.map_or(mark.bytes.start, |item| item.start)..mark.bytes.end);
         }
         items.push(item);
-        items.into_iter().map(|item| item.and_then(|item| self.text.get(item)).unwrap_or_default()).collect()
+        items
+            .into_iter()
+            .map(|item| item.and_then(|item| self.text.get(item)).unwrap_or_default().trim_ascii_end())
+            .collect()
     }
 
     /// Where the last token spelled `word` starts.
@@ -298,9 +311,10 @@ fn keyword_role(keyword: Keyword, previous: &Token) -> Role {
     use Keyword::*;
     match keyword {
         FROM if matches!(previous, Token::Word(word) if word.keyword == DISTINCT) => Role::Other,
+        GROUP if rewrite::is_word(previous, "WITHIN") => Role::Other,
         FROM | WHERE | GROUP | HAVING | WINDOW | ORDER | LIMIT | UNION | INTERSECT | EXCEPT => Role::Clause,
         ALL | DISTINCT | DISTINCTROW | HIGH_PRIORITY | STRAIGHT_JOIN | SQL_SMALL_RESULT | SQL_BIG_RESULT
-        | SQL_BUFFER_RESULT | SQL_NO_CACHE => Role::Modifier,
+        | SQL_BUFFER_RESULT | SQL_NO_CACHE | SQL_CALC_FOUND_ROWS => Role::Modifier,
         _ => Role::Other,
     }
 }

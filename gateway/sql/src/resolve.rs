@@ -63,7 +63,7 @@ pub(crate) struct Resolver<'a> {
     draft: Draft,
     /// The `SELECT`s around the place being resolved, outermost first.
     blocks: Vec<Block<'a>>,
-    ctes: Vec<Cte>,
+    ctes: Vec<Cte<'a>>,
     /// Above zero inside the definition of one.
     open_ctes: usize,
 

@@ -146,6 +146,25 @@ async fn the_primary_key_still_settles_a_group(engine: Engine) {
 }
 on_every_engine!(the_primary_key_still_settles_a_group);
 
+/// PostgreSQL reads `(x).f` as `f(x)` when `x` has no such field, and an alias does not rename a table's fields.
+async fn a_field_is_never_a_call(engine: Engine) {
+    let shop =
+        Shop::with(engine, "CREATE TABLE t (id int); INSERT INTO t VALUES (1)", "[{name: t, allow: [id]}]").await;
+    shop.refuses("SELECT (coalesce(t)).pg_typeof FROM t AS t (pg_typeof)", "No field").await;
+}
+on_engines!(a_field_is_never_a_call: postgres = Postgres, postgres_newest = PostgresNewest);
+
+/// Beside a `regtype`, PostgreSQL would read text as the name of a type, and each table has one.
+async fn a_types_name_is_only_text(engine: Engine) {
+    let shop = Shop::open(engine).await;
+    for form in ["SELECT coalesce(pg_typeof(1), '#')", "SELECT coalesce(t, '#') FROM pg_typeof(1) t"] {
+        for name in ["secrets", "secretx"] {
+            assert_eq!(shop.rows(&form.replace('#', name)).await, "integer", "{form}");
+        }
+    }
+}
+on_engines!(a_types_name_is_only_text: postgres = Postgres, postgres_newest = PostgresNewest);
+
 async fn only_one_plain_read_is_taken(engine: Engine) {
     let shop = Shop::open(engine).await;
     let own: &[&str] = match engine {

@@ -103,6 +103,66 @@ async fn tokens_show_only_equality(engine: Engine) {
 }
 on_every_engine!(tokens_show_only_equality);
 
+/// Each of these reaches a column by a way other than its name.
+async fn a_treatment_follows_its_column(engine: Engine) {
+    let shop = Shop::open(engine).await;
+    let cy = shop.rows("SELECT email FROM customers WHERE id = 3").await;
+    let later = "WITH RECURSIVE a AS (SELECT e FROM b), b AS (SELECT email AS e FROM customers WHERE id = 3)";
+    let mut answered = vec![
+        "SELECT email FROM customers WHERE ROW(id, email) IN (SELECT customer_id, contact FROM orders)".to_owned(),
+        "SELECT e FROM (SELECT contact AS e, id FROM orders UNION SELECT NULL, 0 ORDER BY -id LIMIT 1) t".to_owned(),
+    ];
+    let mut refused = vec![
+        format!("{later} SELECT upper(e) FROM a"),
+        "SELECT email FROM customers UNION SELECT contact FROM orders ORDER BY upper(email)".to_owned(),
+        "SELECT id, email FROM customers UNION SELECT id, contact FROM orders ORDER BY -id, 2".to_owned(),
+        "(SELECT id FROM customers) ORDER BY email".to_owned(),
+        "SELECT id FROM customers WHERE ROW(id, email) > ROW(1, 'b')".to_owned(),
+        "SELECT id FROM customers WHERE first_name = ANY ((SELECT 'Ann') UNION (SELECT 'Cy'))".to_owned(),
+    ];
+    if engine != Engine::MySql {
+        answered.push(format!("{later} SELECT e FROM a"));
+    }
+    if engine.is_postgres() {
+        answered.push("SELECT email FROM (SELECT (c).* FROM customers c) t WHERE id = 3".to_owned());
+        answered.push("SELECT email FROM customers WHERE id = 3 GROUP BY id, ROLLUP (bio) LIMIT 1".to_owned());
+        refused.extend(
+            [
+                "SELECT ROW(c.*) FROM customers c",
+                "SELECT (c.*).* FROM customers c",
+                "SELECT pg_typeof(member) FROM customers",
+                "SELECT id FROM customers WHERE email = ANY (VALUES ('ann@example.com'))",
+                "SELECT 1 FROM customers, LATERAL unnest(ARRAY[1], email)",
+            ]
+            .map(str::to_owned),
+        );
+    }
+    if engine.is_mysql() {
+        answered.push("SELECT e FROM (SELECT email AS x, (SELECT x) AS e FROM customers WHERE id = 3) t".to_owned());
+        assert_eq!(shop.rows("SELECT email AS x, (SELECT x) FROM customers WHERE id = 3").await, format!("{cy}|{cy}"));
+        refused.extend(
+            [
+                "SELECT email AS x, (SELECT upper(x)) FROM customers",
+                "SELECT email AS x, rank() OVER (ORDER BY x) FROM customers",
+                "SELECT concat(first_name, ' ') AS x, (SELECT x) FROM customers",
+                "SELECT CAST(email AS CHAR CHARACTER SET latin1) FROM customers",
+                "SELECT INTERVAL(member, 7002) FROM customers",
+            ]
+            .map(str::to_owned),
+        );
+    }
+    for sql in answered {
+        assert_eq!(shop.rows(&sql).await, cy, "{sql}");
+    }
+    for sql in refused {
+        shop.refuses(&sql, "tokenized").await;
+    }
+    // `b` would be resolved before a token arrives in the column of `a` that it reads.
+    let mutual = "WITH RECURSIVE a (e) AS (SELECT NULL UNION SELECT email FROM customers, b), b AS (SELECT upper(e) AS u FROM a) SELECT u FROM b";
+    shop.refuses(mutual, "used before it is defined").await;
+}
+on_every_engine!(a_treatment_follows_its_column);
+
 async fn tokens_are_joined_in_the_outermost_select_list(engine: Engine) {
     let shop = Shop::open(engine).await;
     let parts = shop.rows("SELECT first_name, last_name FROM customers ORDER BY id").await;

@@ -72,6 +72,17 @@ static SYNTAX: Syntax = Syntax {
     sign: 46,
     complement: 46,
     word_operators: &["MOD", "DIV", "SOUNDS LIKE"],
+    spellings: &[
+        ("LEADING FROM", "LEADING ' ' FROM"),
+        ("TRAILING FROM", "TRAILING ' ' FROM"),
+        ("BOTH FROM", "BOTH ' ' FROM"),
+        ("UTC_DATE", "UTC_DATE()"),
+        ("UTC_TIME", "UTC_TIME()"),
+        ("UTC_TIMESTAMP", "UTC_TIMESTAMP()"),
+        ("AS SIGNED INT", "AS SIGNED"),
+        ("AS UNSIGNED INT", "AS UNSIGNED"),
+    ],
+    names_keep_comments: false,
     has_postfix_isnull: false,
     runs_comments: true,
     joins_left_to_right: true,
@@ -151,6 +162,7 @@ impl Dialect for MySql {
             Expr::Identifier(ident) => ident.value.clone(),
             Expr::CompoundIdentifier(parts) => parts.last().map(|ident| ident.value.clone()).unwrap_or_default(),
             Expr::UnaryOp { op: UnaryOperator::Plus, expr } => return self.output_name(expr, None, written),
+            Expr::Prefixed { value, .. } => return self.output_name(value, None, written),
             Expr::Value(value) => match &value.value {
                 Value::SingleQuotedString(text)
                 | Value::DoubleQuotedString(text)
@@ -188,6 +200,15 @@ impl Dialect for MySql {
         (!shadowed).then(|| builtin.name.into())
     }
 
+    /// MariaDB cuts an empty `JSON_OBJECT()` or `JSON_ARRAY()` down to no text when it stores a subquery.
+    fn empty_call(&self, function: &str) -> Option<&'static str> {
+        match function {
+            "json_object" => Some("JSON_EXTRACT('{}', '$')"),
+            "json_array" => Some("JSON_EXTRACT('[]', '$')"),
+            _ => None,
+        }
+    }
+
     fn no_table(&self) -> &'static str {
         " FROM DUAL"
     }
@@ -204,6 +225,7 @@ impl Dialect for MySql {
         #[rustfmt::skip]
         let known = [
             "TINYINT", "SMALLINT", "INT", "INTEGER", "BIGINT", "INT UNSIGNED", "BIGINT UNSIGNED", "BOOLEAN", "DECIMAL", "NUMERIC",
+            "MEDIUMINT", "BOOL", "REAL", "YEAR", "TINYTEXT", "MEDIUMTEXT",
             "FLOAT", "DOUBLE", "CHAR", "VARCHAR", "TEXT", "LONGTEXT", "DATE", "DATETIME", "TIMESTAMP", "TIME", "JSON",
         ];
         Some(name.print(keyword(&name.base, &known)?.into()))

@@ -106,6 +106,8 @@ static SYNTAX: Syntax = Syntax {
     sign: 125,
     complement: 70,
     word_operators: &[],
+    spellings: &[("BETWEEN ASYMMETRIC", "BETWEEN")],
+    names_keep_comments: false,
     has_postfix_isnull: true,
     runs_comments: false,
     joins_left_to_right: false,

@@ -52,6 +52,12 @@ static SYNTAX: Syntax = Syntax {
     sign: 46,
     complement: 46,
     word_operators: &["GLOB", "NOT GLOB", "MATCH"],
+    spellings: &[
+        ("NATURAL CROSS JOIN", "NATURAL JOIN"),
+        ("LEFT NATURAL", "NATURAL LEFT"),
+        ("OUTER LEFT", "LEFT OUTER"),
+    ],
+    names_keep_comments: true,
     has_postfix_isnull: true,
     runs_comments: false,
     joins_left_to_right: true,

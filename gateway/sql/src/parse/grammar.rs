@@ -4,7 +4,10 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use sqlparser::ast::{CastKind, DataType, DateTimeField, Expr, Ident, Interval, ObjectName, UnaryOperator};
+use sqlparser::ast::{
+    CastKind, DataType, DateTimeField, Expr, Function, FunctionArgumentList, FunctionArguments, Ident, Interval,
+    ObjectName, UnaryOperator,
+};
 use sqlparser::dialect::{Dialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
@@ -26,6 +29,10 @@ pub(crate) struct Syntax {
     pub(crate) complement: u8,
     /// Infix operators spelled as words, in upper case, which sqlparser lacks or parses in quadratic time.
     pub(crate) word_operators: &'static [&'static str],
+    /// Runs of words, in upper case, each with a spelling that means the same and that sqlparser knows.
+    pub(crate) spellings: &'static [(&'static str, &'static str)],
+    /// Whether an output that is named by its text takes in the comments after it.
+    pub(crate) names_keep_comments: bool,
     pub(crate) has_postfix_isnull: bool,
     /// Whether the engine runs what is inside `/*! … */`.
     pub(crate) runs_comments: bool,
@@ -45,19 +52,51 @@ impl Grammar {
         Self { syntax, fuel: Cell::new(1000 + 16 * tokens) }
     }
 
-    fn burn(&self) -> Result<(), ParserError> {
-        self.fuel.set(self.fuel.get().checked_sub(1).ok_or(ParserError::RecursionLimitExceeded)?);
+    fn burn(&self, work: usize) -> Result<(), ParserError> {
+        self.fuel.set(self.fuel.get().checked_sub(work).ok_or(ParserError::RecursionLimitExceeded)?);
         Ok(())
     }
 
+    /// Whether the parenthesis just taken opens a query that sqlparser would take for an expression:
+    /// `VALUES …`, `TABLE …` or `(SELECT …) UNION …`.
+    fn is_at_query(&self, parser: &Parser<'_>) -> Result<bool, ParserError> {
+        if parser.get_current_token().token != Token::LParen {
+            return Ok(false);
+        }
+        let token = |distance| &parser.token_at(parser.index() + distance).token;
+        let is_any = |distance, keywords: &[Keyword]| matches!(token(distance), Token::Word(word) if keywords.contains(&word.keyword));
+        if is_any(0, &[Keyword::VALUES]) {
+            // MySQL also has a function of this name.
+            return Ok(is_any(1, &[Keyword::ROW]) || !self.syntax.runs_comments && *token(1) == Token::LParen);
+        }
+        let opened = (0..).take_while(|distance| *token(*distance) == Token::LParen).count();
+        if opened == 0 || !is_any(opened, &[Keyword::SELECT, Keyword::WITH, Keyword::VALUES]) {
+            return Ok(is_any(0, &[Keyword::TABLE]));
+        }
+        let (mut depth, mut distance) = (opened, opened);
+        while depth > 0 && *token(distance) != Token::EOF {
+            depth =
+                depth + usize::from(*token(distance) == Token::LParen) - usize::from(*token(distance) == Token::RParen);
+            distance += 1;
+        }
+        self.burn(distance / 16)?;
+        Ok(is_any(distance, &[Keyword::UNION, Keyword::INTERSECT, Keyword::EXCEPT]))
+    }
+
     fn prefix(&self, parser: &mut Parser<'_>) -> Result<Option<Expr>, ParserError> {
-        self.burn()?;
+        self.burn(1)?;
+        if self.is_at_query(parser)? {
+            return Ok(Some(Expr::Subquery(parser.parse_query()?)));
+        }
         let Syntax { base, sign, complement, .. } = *self.syntax;
         let operand = |parser: &mut Parser<'_>, precedence| {
             parser.advance_token();
             parser.parse_subexpr(precedence).map(Box::new)
         };
         let is_mysql = base.supports_binary_kw_as_cast();
+        if is_mysql && let Some(call) = mysql_call(parser)? {
+            return Ok(Some(call));
+        }
         let unary = |op, expr| Expr::UnaryOp { op, expr };
         Ok(Some(match &parser.peek_token_ref().token {
             Token::Minus => unary(UnaryOperator::Minus, operand(parser, sign)?),
@@ -92,6 +131,75 @@ impl Grammar {
             }
             _ => return Ok(None),
         }))
+    }
+}
+
+/// MySQL's `CAST(… CHARACTER SET …)`, `CHAR(… USING …)` and `INTERVAL(…, …)`.
+fn mysql_call(parser: &mut Parser<'_>) -> Result<Option<Expr>, ParserError> {
+    let (Token::Word(word), Token::LParen) = (&parser.peek_token_ref().token, &parser.peek_nth_token_ref(1).token)
+    else {
+        return Ok(None);
+    };
+    let convert = |expr, data_type, charset| Expr::Convert {
+        is_try: false,
+        expr: Box::new(expr),
+        data_type,
+        charset: Some(charset),
+        target_before_value: false,
+        styles: Vec::new(),
+    };
+    match word.keyword {
+        Keyword::CAST => {
+            parser.advance_token();
+            parser.advance_token();
+            let expr = parser.parse_expr()?;
+            parser.expect_keyword_is(Keyword::AS)?;
+            let data_type = parser.parse_data_type()?;
+            let cast = if parser.parse_keywords(&[Keyword::CHARACTER, Keyword::SET])
+                || parser.parse_keyword(Keyword::CHARSET)
+            {
+                convert(expr, Some(data_type), parser.parse_object_name(false)?)
+            } else {
+                Expr::Cast { kind: CastKind::Cast, expr: Box::new(expr), data_type, format: None }
+            };
+            parser.expect_token(&Token::RParen)?;
+            Ok(Some(cast))
+        }
+        Keyword::CHAR => {
+            let name = ObjectName::from(vec![parser.parse_identifier()?]);
+            parser.advance_token();
+            let args = parser.parse_comma_separated(Parser::parse_function_args)?;
+            let call = Expr::Function(Function {
+                name,
+                uses_odbc_syntax: false,
+                parameters: FunctionArguments::None,
+                args: FunctionArguments::List(FunctionArgumentList {
+                    duplicate_treatment: None,
+                    args,
+                    clauses: Vec::new(),
+                }),
+                within_group: Vec::new(),
+                filter: None,
+                null_treatment: None,
+                over: None,
+            });
+            let call = if parser.parse_keyword(Keyword::USING) {
+                convert(call, None, parser.parse_object_name(false)?)
+            } else {
+                call
+            };
+            parser.expect_token(&Token::RParen)?;
+            Ok(Some(call))
+        }
+        Keyword::INTERVAL => parser.maybe_parse(|parser| {
+            let name = ObjectName::from(vec![parser.parse_identifier()?]);
+            let call = parser.parse_function(name)?;
+            match &call {
+                Expr::Function(Function { args: FunctionArguments::List(list), .. }) if list.args.len() > 1 => Ok(call),
+                _ => parser.expected_ref("a unit", parser.peek_token_ref()),
+            }
+        }),
+        _ => Ok(None),
     }
 }
 
@@ -134,6 +242,14 @@ impl Dialect for Grammar {
         self.syntax.joins_left_to_right
     }
 
+    fn supports_cross_join_constraint(&self) -> bool {
+        self.syntax.joins_left_to_right
+    }
+
+    fn supports_parens_around_table_factor(&self) -> bool {
+        self.syntax.joins_left_to_right
+    }
+
     fn allow_extract_custom(&self) -> bool {
         true
     }
@@ -163,7 +279,6 @@ impl Dialect for Grammar {
         supports_comma_join_constraint(),
         supports_comma_separated_trim(),
         supports_comparison_in_between_low_bound(),
-        supports_cross_join_constraint(),
         supports_cte_materialization(),
         supports_data_type_signed_suffix(),
         supports_dollar_placeholder(),
@@ -195,7 +310,6 @@ impl Dialect for Grammar {
         supports_numeric_prefix(),
         supports_order_by_using_operator(),
         supports_over_keyword_as_column_alias(),
-        supports_parens_around_table_factor(),
         supports_select_modifiers(),
         supports_singular_value_keyword(),
         supports_string_escape_constant(),

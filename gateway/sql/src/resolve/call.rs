@@ -22,6 +22,8 @@ pub(super) struct Callee {
     pub(super) name: String,
     pub(super) class: FunctionClass,
     pub(super) columns: Vec<String>,
+    /// Whether its result must be cast to text.
+    pub(super) is_spelled: bool,
     /// `None` for a function that the role lists.
     builtin: Option<&'static Builtin>,
 }
@@ -76,6 +78,7 @@ impl<'a> Resolver<'a> {
                 name: lower,
                 class: builtin.class,
                 columns,
+                is_spelled: builtin.spelled,
                 builtin: listed.is_none().then_some(builtin),
             });
         }
@@ -86,6 +89,7 @@ impl<'a> Resolver<'a> {
                 name: lower,
                 class: function.class,
                 columns: function.columns.clone(),
+                is_spelled: false,
                 builtin: None,
             });
         }
@@ -143,6 +147,11 @@ impl<'a> Resolver<'a> {
             return self.joined(arguments.values, nulls);
         }
         let mut value = self.result(&callee, &mut arguments.values, is_distinct)?;
+        if args.is_empty()
+            && let Some(sql) = callee.builtin.and_then(|builtin| self.dialect.empty_call(builtin.name))
+        {
+            return Ok(Value { sql: sql.into(), ..value });
+        }
         let name = match callee.builtin {
             Some(builtin) if arguments.has_pairs => builtin.name.into(),
             _ => callee.sql,
@@ -153,6 +162,9 @@ impl<'a> Resolver<'a> {
             value.sql.push(sql);
         }
         value.sql.push(")");
+        if callee.is_spelled {
+            value.sql = self.dialect.as_text(&value.sql);
+        }
         if !within_group.is_empty() {
             let keys = self.inner_order(within_group, false, &mut value)?;
             value.sql.push(sql!(" WITHIN GROUP (ORDER BY {})", keys));
@@ -219,6 +231,13 @@ impl<'a> Resolver<'a> {
                 }
                 FunctionArgExpr::Expr(expr) => self.value(expr)?,
                 FunctionArgExpr::Wildcard if callee.name == "count" => Value::constant(sql!("*"), Kind::Scalar),
+                FunctionArgExpr::QualifiedWildcard(name) if callee.name == "row" => {
+                    let (level, entries, _) = self.range(&self.path(name)?)?;
+                    for entry in entries.iter().filter(|entry| entry.in_star) {
+                        arguments.push(Sql::default(), self.use_entry(level, entry)?);
+                    }
+                    continue;
+                }
                 FunctionArgExpr::QualifiedWildcard(name) => self.whole_row(&self.path(name)?)?,
                 FunctionArgExpr::Wildcard | FunctionArgExpr::WildcardWithOptions(_) => {
                     return Err(Refusal::invalid("Only COUNT takes *."));

@@ -56,6 +56,12 @@ impl<'a> Resolver<'a> {
                 let sql = sql!("CONVERT({} USING {})", operand.sql, self.dialect.quote(&charset));
                 Ok(Value::computed(sql, Kind::Other, false, [&operand]).short_if(operand.is_short))
             }
+            (Some(data_type), Some(charset)) if self.dialect.syntax().runs_comments => {
+                let (operand, (_, charset)) = (self.plain(expr)?, self.qualified(charset)?);
+                let target = self.cast_target(data_type)?.0.sql;
+                let sql = sql!("CAST({} AS {} CHARACTER SET {})", operand.sql, target, self.dialect.quote(&charset));
+                Ok(Value::computed(sql, Kind::Other, false, [&operand]))
+            }
             _ => Err(Refusal::unsupported("This CONVERT")),
         }
     }

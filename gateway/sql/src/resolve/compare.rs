@@ -1,6 +1,6 @@
 //! Comparisons: the one place where a protected value may meet another.
 
-use sqlparser::ast::{self, BinaryOperator, Expr, InTarget, Query};
+use sqlparser::ast::{self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, InTarget, Query};
 
 use super::Resolver;
 use super::expr::not;
@@ -249,10 +249,13 @@ impl<'a> Resolver<'a> {
         Ok(Value::computed(sql, Kind::Boolean, false, [&subject, &array]))
     }
 
-    /// The items of `(a, b)`, or any other expression alone.
+    /// The items of `(a, b)` or `ROW(a, b)`, or any other expression alone.
     fn row(&mut self, expr: &'a Expr) -> Result<Vec<Value>> {
         match without_parentheses(expr) {
             Expr::Tuple(items) if items.len() > 1 => items.iter().map(|item| self.value(item)).collect(),
+            Expr::Function(call) if let Some(items) = row_items(call) => {
+                items.into_iter().map(|item| self.value(item)).collect()
+            }
             _ => Ok(vec![self.value(expr)?]),
         }
     }
@@ -411,6 +414,16 @@ impl<'a> Resolver<'a> {
             _ => self.dialect.compares_totally(a.kind, b.kind) && !(a.is_collated && b.is_collated),
         }
     }
+}
+
+fn row_items(call: &ast::Function) -> Option<Vec<&Expr>> {
+    let ([name], FunctionArguments::List(list)) = (call.name.0.as_slice(), &call.args) else { return None };
+    name.as_ident().filter(|name| name.quote_style.is_none() && name.value.eq_ignore_ascii_case("row"))?;
+    let items = list.args.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(item)) => Some(item),
+        _ => None,
+    });
+    items.collect::<Option<Vec<_>>>().filter(|items| items.len() > 1)
 }
 
 fn row_sql<'v>(values: impl IntoIterator<Item = &'v Value>) -> Sql {

@@ -298,7 +298,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Subscripts and fields. PostgreSQL reads `(x).f` as `f(x)` if there is no such field, so each must be known.
-    fn access(&mut self, root: &'a Expr, chain: &'a [AccessExpr]) -> Result<Value> {
+    pub(super) fn access(&mut self, root: &'a Expr, chain: &'a [AccessExpr]) -> Result<Value> {
         forbid(!self.traits.has_row_values, "A subscript or a field")?;
         let dotted = |access: &'a AccessExpr| match access {
             AccessExpr::Dot(Expr::Identifier(ident)) => Some(ident),
@@ -343,7 +343,9 @@ impl<'a> Resolver<'a> {
                 _ => return Err(Refusal::unsupported("This subscript")),
             });
         }
-        Ok(Value::computed(sql, Kind::Other, false, &inputs))
+        // An element of an array has other fields than the array, which has none.
+        let fields = fields.filter(|_| chain.len() == used);
+        Ok(Value { fields, ..Value::computed(sql, Kind::Other, false, &inputs) })
     }
 }
 

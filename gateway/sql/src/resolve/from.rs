@@ -68,7 +68,10 @@ impl<'a> Resolver<'a> {
                 with_offset: false,
                 with_offset_alias: None,
                 with_ordinality,
-            } => self.unnest(array_exprs, *with_ordinality, alias.as_ref()),
+            } => {
+                let arrays = self.plains(array_exprs)?;
+                self.unnest(arrays, *with_ordinality, alias.as_ref())
+            }
             TableFactor::JsonTable { json_expr, json_path, columns, alias } => {
                 self.json_table(json_expr, json_path, columns, alias.as_ref())
             }
@@ -169,7 +172,13 @@ impl<'a> Resolver<'a> {
     }
 
     /// Adds a subquery's outputs to the current block, and gives `source` with our alias.
-    fn expose(&mut self, source: Sql, name: String, fields: &[Field], alias: Option<&TableAlias>) -> Result<Sql> {
+    pub(super) fn expose(
+        &mut self,
+        source: Sql,
+        name: String,
+        fields: &[Field],
+        alias: Option<&TableAlias>,
+    ) -> Result<Sql> {
         self.spend(fields.len())?;
         // The planner may move a subquery's expressions into the conditions around it.
         fields.iter().for_each(|field| self.evaluated_early(&field.value));

@@ -1,5 +1,6 @@
 //! `GROUP BY`, `DISTINCT ON` and `ORDER BY`, whose keys may name an output.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use sqlparser::ast::{self, Expr, GroupByWithModifier, OrderByExpr, OrderByOptions, OrderBySort, UnaryOperator};
@@ -9,11 +10,14 @@ use super::query::Place;
 use super::scope::{Block, Clause, Origin};
 use super::select::{Field, cells};
 use super::value::{Guard, Reach, Value};
+use crate::catalog::Treatment;
 use crate::dialect::{AliasReach, without_parentheses};
 use crate::plan::{Aggregation, Order};
-use crate::print::lost;
+use crate::print::{ColumnRef, Draft, lost};
 use crate::refusal::{Refusal, Result, excerpt, forbid};
 use crate::text::Sql;
+
+const NO_EQUALITY: [&str; 3] = ["json", "xml", "point"];
 
 pub(super) struct Key {
     pub(super) sql: Sql,
@@ -25,6 +29,8 @@ pub(super) struct Grouping {
     items: Vec<Sql>,
     rollup: bool,
     pub(super) has_sets: bool,
+    /// The columns that are keys in every grouping set.
+    always: Vec<ColumnRef>,
 }
 
 #[derive(Default)]
@@ -60,30 +66,42 @@ impl<'a> Resolver<'a> {
     pub(super) fn group_by(&mut self, keys: &'a [Expr], modifiers: &[GroupByWithModifier]) -> Result<Grouping> {
         self.block()?.clause = Clause::GroupBy;
         forbid(modifiers.iter().any(|modifier| *modifier != GroupByWithModifier::Rollup), "This GROUP BY modifier")?;
-        let mut grouping =
-            Grouping { items: Vec::new(), rollup: !modifiers.is_empty(), has_sets: !modifiers.is_empty() };
+        let mut grouping = Grouping {
+            items: Vec::new(),
+            rollup: !modifiers.is_empty(),
+            has_sets: !modifiers.is_empty(),
+            always: Vec::new(),
+        };
         for key in keys {
             let (keyword, sets) = match without_parentheses(key) {
                 Expr::GroupingSets(sets) => ("GROUPING SETS", sets),
                 Expr::Cube(sets) => ("CUBE", sets),
                 Expr::Rollup(sets) => ("ROLLUP", sets),
                 Expr::Tuple(keys) if self.traits.has_row_values => {
-                    grouping.items.push(sql!("({})", self.group_keys(keys)?));
+                    grouping.items.push(sql!("({})", self.group_keys(keys, &mut grouping.always)?));
                     continue;
                 }
                 key => {
-                    grouping.items.push(self.group_keys(std::slice::from_ref(key))?);
+                    grouping.items.push(self.group_keys(std::slice::from_ref(key), &mut grouping.always)?);
                     continue;
                 }
             };
-            let sets = sets.iter().map(|set| Ok(sql!("({})", self.group_keys(set)?))).collect::<Result<Vec<_>>>()?;
-            grouping.items.push(sql!("{} ({})", keyword, Sql::join(sets, ", ")));
+            let (mut printed, mut shared) = (Vec::new(), None::<Vec<_>>);
+            for set in sets {
+                let mut columns = Vec::new();
+                printed.push(sql!("({})", self.group_keys(set, &mut columns)?));
+                columns.retain(|at| shared.as_ref().is_none_or(|shared| shared.contains(at)));
+                shared = Some(columns);
+            }
+            grouping.always.extend(shared.filter(|_| keyword == "GROUPING SETS").unwrap_or_default());
+            grouping.items.push(sql!("{} ({})", keyword, Sql::join(printed, ", ")));
             grouping.has_sets = true;
         }
         Ok(grouping)
     }
 
-    fn group_keys(&mut self, keys: &'a [Expr]) -> Result<Sql> {
+    /// Adds those of `keys` that are just columns to `columns`.
+    fn group_keys(&mut self, keys: &'a [Expr], columns: &mut Vec<ColumnRef>) -> Result<Sql> {
         let mut printed = Vec::new();
         for key in keys {
             let Key { sql, value } = self.key(key, false)?;
@@ -91,6 +109,7 @@ impl<'a> Resolver<'a> {
                 value.require_groupable("be used in GROUP BY")?;
             }
             self.sorted_on(&value, false);
+            columns.extend(value.column().filter(|at| value.coarse.is_none() && !columns.contains(at)));
             self.block()?.group_keys.push(value);
             printed.push(sql);
         }
@@ -104,22 +123,16 @@ impl<'a> Resolver<'a> {
         if !block.has_group_by && !block.is_aggregated {
             return Ok(());
         }
-        let is_key = |value: &&Value| value.coarse.is_none();
-        let grouped: Vec<_> = block.group_keys.iter().filter(is_key).filter_map(Value::column).collect();
-        let (mut added, mut ungrouped) = (Vec::new(), None);
+        let grouped: Vec<_> = block.group_keys.iter().filter_map(Value::column).collect();
+        let (mut settled, mut ungrouped) = (Vec::new(), None);
         for entry in &block.bare {
             if let Origin::Scan(at) = entry.origin {
                 let table = &self.draft.scans.get(at.scan).ok_or_else(lost)?.table;
                 let key = &table.relation.primary_key;
-                let is_grouped = |position: &usize| {
-                    grouped.iter().any(|column| column.scan == at.scan && column.position == *position)
-                };
-                if !key.is_empty() && key.iter().all(is_grouped) && !grouping.has_sets {
-                    let has_equality = table
-                        .column(at.position)
-                        .is_some_and(|shown| !matches!(&*shown.column.base_type, "json" | "xml" | "point"));
-                    if self.traits.has_row_values && has_equality && !is_grouped(&at.position) && !added.contains(&at) {
-                        added.push(at);
+                let is_grouped = |&position: &usize| grouping.always.contains(&ColumnRef { position, ..at });
+                if !key.is_empty() && key.iter().all(is_grouped) && !grouping.rollup {
+                    if self.traits.has_row_values && !settled.contains(&at) {
+                        settled.push(at);
                     }
                     continue;
                 }
@@ -131,9 +144,38 @@ impl<'a> Resolver<'a> {
                 ungrouped = Some(excerpt(&entry.name));
             }
         }
-        grouping.items.extend(added.into_iter().filter_map(|at| self.draft.column(at)));
         self.ungrouped = self.ungrouped.take().or(ungrouped);
+        let mut comparable = BTreeMap::<_, usize>::new();
+        for at in settled {
+            let (scan, column) = self.draft.scans.get(at.scan).zip(self.draft.column(at)).ok_or_else(lost)?;
+            if self.grouped_as_text(at).is_some() {
+                grouping.items.push(self.dialect.as_text(&column));
+            } else if scan
+                .table
+                .column(at.position)
+                .is_some_and(|shown| !NO_EQUALITY.contains(&&*shown.column.base_type))
+            {
+                *comparable.entry(at.scan).or_default() += 1;
+                grouping.items.extend((!grouped.contains(&at)).then_some(column));
+            }
+        }
+        for (number, count) in comparable {
+            let scan = self.draft.scans.get(number).ok_or_else(lost)?;
+            if scan.is_whole_row && scan.table.positions().count() == count {
+                grouping.items.push(sql!("COALESCE({}.*)", Draft::alias(number)));
+                // Rows find the operators of their fields only as they are compared.
+                self.draft.raises_early = true;
+            }
+        }
         Ok(())
+    }
+
+    /// The type of a column that PostgreSQL cannot group by, if its text can stand in for it.
+    pub(super) fn grouped_as_text(&self, at: ColumnRef) -> Option<&'static str> {
+        let shown = self.draft.scans.get(at.scan)?.table.column(at.position)?;
+        let is_eligible =
+            self.traits.has_row_values && matches!(shown.treatment, Treatment::Allow | Treatment::Verbatim);
+        ["json", "point"].into_iter().find(|name| is_eligible && shown.column.base_type == *name)
     }
 
     pub(super) fn distinct_on(&mut self, keys: &'a [Expr]) -> Result<Vec<Key>> {
@@ -162,17 +204,27 @@ impl<'a> Resolver<'a> {
         Ok(sorting)
     }
 
-    /// The `ORDER BY` of a set operation, which can only name outputs.
+    /// The `ORDER BY` of a set operation, or `None` if a key is not just an output.
     pub(super) fn order_outputs(
         &mut self,
         keys: &'a [OrderByExpr],
         fields: &[Field],
         lists: &[&[ast::SelectItem]],
-    ) -> Result<Sorting> {
+    ) -> Result<Option<Sorting>> {
         let mut sorting = Sorting::default();
         for written in keys {
             let (expr, collation) = self.collated(&written.expr)?;
-            let is_item = |item: &ast::SelectItem| matches!(item, ast::SelectItem::UnnamedExpr(item) | ast::SelectItem::ExprWithAlias { expr: item, .. } if item == expr);
+            let is_item = |item: &ast::SelectItem| match (item, expr) {
+                (ast::SelectItem::ExprWithAlias { alias, .. }, Expr::Identifier(name))
+                    if self.same(&self.fold(alias), &self.fold(name)) =>
+                {
+                    true
+                }
+                (ast::SelectItem::UnnamedExpr(item) | ast::SelectItem::ExprWithAlias { expr: item, .. }, _) => {
+                    is_alike(item, expr)
+                }
+                _ => false,
+            };
             let by_text = || {
                 lists.iter().filter(|list| list.len() == fields.len()).find_map(|list| list.iter().position(is_item))
             };
@@ -183,18 +235,15 @@ impl<'a> Resolver<'a> {
                 (None, Expr::CompoundIdentifier(parts)) => by_text().or_else(|| by_name(parts.last()?)),
                 (None, _) => by_text(),
             };
-            let (position, field) =
-                position.and_then(|position| Some((position, fields.get(position)?))).ok_or_else(|| {
-                    Refusal::not_permitted(
-                        "After a set operation, ORDER BY takes an output's name or number. Sort in an outer query.",
-                    )
-                })?;
+            let Some((position, field)) = position.and_then(|position| Some((position, fields.get(position)?))) else {
+                return Ok(None);
+            };
             field.value.require_plain("be sorted on; order by another column")?;
             self.decides(&field.value);
             sorting.items.push(sql!("{}{}{}", position + 1, collation, direction(written)?));
             sorting.keys.push(field.value.clone());
         }
-        Ok(sorting)
+        Ok(Some(sorting))
     }
 
     /// The planner may sort before it has finished joining, and may run a subquery for a hidden row.
@@ -324,6 +373,17 @@ impl<'a> Resolver<'a> {
             false if sorting.items.is_empty() => Order::Unspecified,
             false => Order::Partial,
         }
+    }
+}
+
+/// Whether they are written the same, but for the case of a function's name.
+fn is_alike(a: &Expr, b: &Expr) -> bool {
+    match (a, b) {
+        (Expr::Function(a), Expr::Function(b)) => {
+            (&a.args, &a.filter, &a.over, &a.within_group) == (&b.args, &b.filter, &b.over, &b.within_group)
+                && a.name.to_string().eq_ignore_ascii_case(&b.name.to_string())
+        }
+        _ => a == b,
     }
 }
 

@@ -6,7 +6,7 @@ use sqlparser::ast::{
 };
 
 use super::Resolver;
-use super::scope::Clause;
+use super::scope::{Block, Clause};
 use super::select::Field;
 use super::value::Value;
 use crate::plan::{Aggregation, Order};
@@ -85,19 +85,24 @@ impl<'a> Resolver<'a> {
             let is_foreign =
                 for_clause.is_some() || settings.is_some() || format_clause.is_some() || !pipe_operators.is_empty();
             forbid(is_foreign, "A clause from another SQL dialect")?;
-            let order_by = match order_by {
-                None => &[][..],
-                Some(OrderBy { kind: OrderByKind::Expressions(keys), interpolate: None }) => keys,
-                Some(_) => return Err(Refusal::unsupported("This form of ORDER BY")),
-            };
-            if let (SetExpr::Query(inner), None, [], None, None) = (&**body, with, order_by, limit_clause, fetch) {
+            let (mut body, mut order_by) = (&**body, sort_keys(order_by.as_ref())?);
+            // In `(SELECT …) ORDER BY … LIMIT …` the parentheses mean nothing.
+            while let SetExpr::Query(inner) = body
+                && has_only_order(inner)
+            {
+                if order_by.is_empty() {
+                    order_by = sort_keys(inner.order_by.as_ref())?;
+                }
+                body = &inner.body;
+            }
+            if let (SetExpr::Query(inner), None, [], None, None) = (body, with, order_by, limit_clause, fetch) {
                 return this.query(inner, place);
             }
             let outer_ctes = this.ctes.len();
             this.open_ctes += 1;
             let with = with.as_ref().map(|with| this.with(with)).transpose()?.unwrap_or_default();
             this.open_ctes -= 1;
-            let term = match &**body {
+            let term = match body {
                 SetExpr::Select(select) => this.select(select, order_by, place)?,
                 body => this.compound(body, order_by, place)?,
             };
@@ -107,7 +112,7 @@ impl<'a> Resolver<'a> {
             this.has_arbitrary_rows |= is_cut && place != Place::Top && term.order != Order::Deterministic;
             this.ctes.truncate(outer_ctes);
             check_size(sql.len())?;
-            let is_simple = matches!(**body, SetExpr::Select(_)) && limit_clause.is_none();
+            let is_simple = matches!(body, SetExpr::Select(_)) && limit_clause.is_none();
             let Term { mut fields, order, aggregation, is_single_row, .. } = term;
             fields.iter_mut().for_each(|field| field.is_merged &= is_simple);
             Ok(Resolved { sql, fields, order, aggregation, is_single_row: is_single_row || at_most_one })
@@ -165,15 +170,26 @@ impl<'a> Resolver<'a> {
         }
         let operands =
             [""].into_iter().chain(operators).zip(&terms).map(|(operator, term)| sql!("{}{}", operator, term.sql()));
-        let sorting = self.order_outputs(order_by, &fields, &lists)?;
+        let sql = Sql::join(operands, "");
+        let is_grouped = terms.iter().all(|term| term.aggregation != Aggregation::Rows);
+        let aggregation = if is_grouped { Aggregation::Groups } else { Aggregation::Rows };
+        let Some(sorting) = self.order_outputs(order_by, &fields, &lists)? else {
+            if let Place::Recursive(cte) = place
+                && self.names_itself(cte)
+            {
+                return Err(Refusal::not_permitted("In a recursive query, ORDER BY takes an output's name or number."));
+            }
+            // An expression over the outputs is sorted on in a query around them.
+            self.enter_block(&[]);
+            let source = self.expose(sql!("({})", sql), String::new(), &fields, None)?;
+            return Ok(Term { aggregation, ..self.all_columns(&source, order_by)? });
+        };
         let order = match sorting.covers(fields.iter().map(|field| &field.value)) {
             true => Order::Deterministic,
             false if order_by.is_empty() => Order::Unspecified,
             false => Order::Partial,
         };
-        let is_grouped = terms.iter().all(|term| term.aggregation != Aggregation::Rows);
-        let aggregation = if is_grouped { Aggregation::Groups } else { Aggregation::Rows };
-        Ok(Term { tail: sorting.sql(), order, aggregation, ..Term::printed(Sql::join(operands, ""), fields) })
+        Ok(Term { tail: sorting.sql(), order, aggregation, ..Term::printed(sql, fields) })
     }
 
     fn values(&mut self, values: &'a Values) -> Result<Term> {
@@ -205,19 +221,24 @@ impl<'a> Resolver<'a> {
         );
         self.enter_block(&[]);
         let source = self.named_relation(&name, None, false)?;
+        self.all_columns(&source, &[])
+    }
+
+    /// `SELECT * FROM source`, which ends the block that `source` is in.
+    fn all_columns(&mut self, source: &Sql, order_by: &'a [OrderByExpr]) -> Result<Term> {
         let block = self.block()?;
         block.clause = Clause::Outputs;
-        let entries: Vec<_> = block.columns().filter(|entry| entry.in_star).cloned().collect();
-        let mut fields = Vec::new();
-        for entry in entries {
-            let value = self.use_entry(self.blocks.len() - 1, &entry)?;
-            fields.push(self.field(entry.name.to_string(), false, value, fields.len())?);
-        }
-        self.blocks.pop();
+        let entries = block.columns().cloned().collect();
+        self.star(self.blocks.len() - 1, entries)?;
+        self.block()?.clause = Clause::OrderBy;
+        let sorting = self.order_by(order_by, &[])?;
+        let Block { fields, is_aggregated, .. } = self.blocks.pop().ok_or_else(lost)?;
+        forbid(is_aggregated, "An aggregate that is no output, in the ORDER BY of a set operation,")?;
         Ok(Term {
             head: sql!("SELECT "),
             fields,
-            tail: sql!(" FROM {}", source),
+            tail: sql!(" FROM {}{}", source, sorting.sql()),
+            order: if order_by.is_empty() { Order::Unspecified } else { Order::Partial },
             is_printed: false,
             ..Term::printed(Sql::default(), Vec::new())
         })
@@ -281,6 +302,22 @@ impl<'a> Resolver<'a> {
         }
         Ok((sql, !with_ties && matches!(own_limit, Some(Some(0 | 1)))))
     }
+}
+
+fn sort_keys(order_by: Option<&OrderBy>) -> Result<&[OrderByExpr]> {
+    match order_by {
+        None => Ok(&[]),
+        Some(OrderBy { kind: OrderByKind::Expressions(keys), interpolate: None }) => Ok(keys),
+        Some(_) => Err(Refusal::unsupported("This form of ORDER BY")),
+    }
+}
+
+/// Whether `query` has no clause but its body and `ORDER BY`.
+fn has_only_order(query: &Query) -> bool {
+    matches!(query, Query {
+        with: None, body: _, order_by: _, limit_clause: None, fetch: None, locks, for_clause: None, settings: None,
+        format_clause: None, pipe_operators,
+    } if locks.is_empty() && pipe_operators.is_empty())
 }
 
 fn set_operator(operator: &SetOperator, quantifier: &SetQuantifier) -> Result<&'static str> {

@@ -31,6 +31,7 @@ pub(super) struct Block<'a> {
     pub(super) group_keys: Vec<Value>,
     pub(super) is_aggregated: bool,
     pub(super) has_window: bool,
+    pub(super) in_window: bool,
     /// How many times its names have been used.
     pub(super) uses: usize,
     /// Above zero inside an aggregate's arguments.
@@ -132,6 +133,7 @@ impl<'a> Resolver<'a> {
             group_keys: Vec::new(),
             is_aggregated: false,
             has_window: false,
+            in_window: false,
             uses: 0,
             in_aggregate: 0,
             bare: Vec::new(),
@@ -149,7 +151,17 @@ impl<'a> Resolver<'a> {
         let name = self.fold(ident);
         let qualifier: Vec<_> = qualifier.iter().map(|part| self.fold(part)).collect();
         for level in (0..self.blocks.len()).rev() {
-            let entry = self.find_entry(level, &qualifier, &name)?;
+            let in_having = self.traits.aliases == AliasReach::AfterWhere
+                && self.blocks.get(level).is_some_and(|block| block.clause == Clause::Having);
+            let entry = match self.find_entry(level, &qualifier, &name) {
+                // MySQL lets an output settle a name that is ambiguous in FROM.
+                Err(refusal) if in_having && qualifier.is_empty() => {
+                    return Ok((self.alias(level, &name, None)?.ok_or(refusal)?, None));
+                }
+                entry => entry?,
+            };
+            // From a subquery in HAVING, MariaDB reads wrong values for the columns of a table that it has merged.
+            self.draft.raises_early |= in_having && entry.is_some() && level + 1 < self.blocks.len();
             if qualifier.is_empty()
                 && let Some(value) = self.alias(level, &name, entry.as_ref())?
             {
@@ -275,6 +287,8 @@ impl<'a> Resolver<'a> {
     fn alias(&mut self, level: usize, name: &str, column: Option<&Entry>) -> Result<Option<Value>> {
         let block = self.blocks.get(level).ok_or_else(lost)?;
         let is_in_reach = match (self.traits.aliases, block.clause) {
+            // MySQL finds an earlier output from a subquery, and MariaDB from a window too.
+            (AliasReach::AfterWhere, Clause::Outputs) => block.in_window || level + 1 < self.blocks.len(),
             (AliasReach::Nowhere, _)
             | (_, Clause::From | Clause::Outputs)
             | (AliasReach::AfterWhere, Clause::Where) => false,
@@ -289,6 +303,9 @@ impl<'a> Resolver<'a> {
             if !in_having || block.in_aggregate > 0 || is_grouped {
                 return Ok(None);
             }
+        }
+        if block.clause == Clause::Outputs && !field.is_aliased {
+            return Ok(None);
         }
         // A column's own name is as short, and stays right if the output is later unsealed.
         Ok(Some(if field.value.column().is_some() && block.clause != Clause::Having {
@@ -313,8 +330,15 @@ impl<'a> Resolver<'a> {
         if block.in_aggregate == 0 && matches!(block.clause, Clause::Outputs | Clause::Having | Clause::OrderBy) {
             block.bare.push(entry.clone());
         }
+        let is_grouped = block.has_group_by && !matches!(block.clause, Clause::From | Clause::Where);
         match &entry.origin {
-            Origin::Scan(at) => self.column(*at).ok_or_else(lost),
+            Origin::Scan(at) => {
+                let mut value = self.column(*at).ok_or_else(lost)?;
+                if is_grouped && let Some(base_type) = self.grouped_as_text(*at) {
+                    value.sql = sql!("CAST({} AS pg_catalog.{})", self.dialect.as_text(&value.sql), base_type);
+                }
+                Ok(value)
+            }
             Origin::Computed(value) => Ok(Value::clone(value)),
         }
     }
@@ -360,6 +384,14 @@ impl<'a> Resolver<'a> {
     pub(super) fn whole_row(&mut self, qualifier: &[String]) -> Result<Value> {
         let (level, entries, whole) = self.range(qualifier)?;
         let values = entries.iter().map(|entry| self.use_entry(level, entry)).collect::<Result<Vec<_>>>()?;
+        // A table's row keeps its columns' own names, whatever its alias calls them.
+        let field_name = |entry: &Entry| match (&whole, &entry.origin) {
+            (Whole::Scan(_), Origin::Scan(at)) => {
+                Some(self.draft.scans.get(at.scan)?.table.column(at.position)?.column.name.clone())
+            }
+            _ => Some(entry.name.to_string()),
+        };
+        let fields = entries.iter().map(field_name).collect();
         let alias = match whole {
             Whole::Column => return values.into_iter().next().ok_or_else(lost),
             Whole::Row(alias) if self.traits.has_row_values => alias,
@@ -374,7 +406,7 @@ impl<'a> Resolver<'a> {
         }
         // Bare, the alias could be taken for a column, and `alias.*` would be expanded.
         let mut row = Value::computed(sql!("COALESCE({}.*)", alias), Kind::Other, true, &values).widened();
-        row.fields = Some(entries.iter().map(|entry| entry.name.to_string()).collect());
+        row.fields = fields;
         Ok(row)
     }
 

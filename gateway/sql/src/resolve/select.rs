@@ -1,8 +1,8 @@
 //! One `SELECT`, and its outputs.
 
 use sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind,
-    WildcardAdditionalOptions,
+    AccessExpr, Distinct, Expr, GroupByExpr, OrderByExpr, Select, SelectFlavor, SelectItem,
+    SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 use sqlparser::tokenizer::Location;
 
@@ -12,9 +12,11 @@ use super::query::{Place, Term};
 use super::scope::{Clause, Entry};
 use super::value::{Guard, Reach, Value};
 use crate::dialect::without_parentheses;
+use crate::parse::ALL_FIELDS;
 use crate::plan::{Aggregation, Nulls};
 use crate::print::lost;
 use crate::refusal::{Refusal, Result, forbid};
+use crate::schema::Kind;
 use crate::text::Sql;
 
 /// As in SQLite; PostgreSQL allows fewer.
@@ -61,6 +63,11 @@ pub(super) fn cells(value: &Value, is_unsealed: bool) -> Vec<Sql> {
     }
 }
 
+fn without_options(star: &WildcardAdditionalOptions) -> Result<()> {
+    let plain = WildcardAdditionalOptions { wildcard_token: star.wildcard_token.clone(), ..Default::default() };
+    forbid(*star != plain, "An option after *")
+}
+
 impl<'a> Resolver<'a> {
     pub(super) fn select(&mut self, select: &'a Select, order_by: &'a [OrderByExpr], place: Place) -> Result<Term> {
         // Hints and modifiers that change no answer are dropped.
@@ -68,7 +75,7 @@ impl<'a> Resolver<'a> {
             select_token,
             optimizer_hints: _,
             distinct,
-            select_modifiers,
+            select_modifiers: _,
             top,
             top_before_distinct: _,
             projection,
@@ -93,10 +100,6 @@ impl<'a> Resolver<'a> {
         forbid(into.is_some(), "SELECT INTO")?;
         forbid(top.is_some(), "TOP (use LIMIT)")?;
         forbid(qualify.is_some(), "QUALIFY (filter in an outer query)")?;
-        forbid(
-            select_modifiers.as_ref().is_some_and(|modifiers| modifiers.sql_calc_found_rows),
-            "SQL_CALC_FOUND_ROWS",
-        )?;
         let lists = [lateral_views.len(), connect_by.len(), cluster_by.len(), distribute_by.len(), sort_by.len()];
         let is_foreign =
             exclude.is_some() || prewhere.is_some() || value_table_mode.is_some() || *flavor != SelectFlavor::Standard;
@@ -190,13 +193,21 @@ impl<'a> Resolver<'a> {
         self.text_matters += 1;
         let is_named_by_text = |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(_));
         let texts = match !self.traits.has_row_values && items.iter().any(is_named_by_text) {
-            true => self.source.list_items(start),
+            true => self.source.list_items(start, self.dialect.syntax().names_keep_comments),
             false => Vec::new(),
         };
-        let mut fields = Vec::with_capacity(items.len());
+        self.block()?.fields = Vec::with_capacity(items.len());
         for (position, item) in items.iter().enumerate() {
             let (name, is_aliased, value) = match item {
                 SelectItem::ExprWithAlias { expr, alias } => (self.fold(alias), true, self.value(expr)?),
+                SelectItem::UnnamedExpr(Expr::CompoundFieldAccess { root, access_chain })
+                    if let [chain @ .., AccessExpr::Dot(Expr::Identifier(last))] = access_chain.as_slice()
+                        && last.value == ALL_FIELDS
+                        && last.quote_style.is_none() =>
+                {
+                    self.all_fields(root, chain)?;
+                    continue;
+                }
                 SelectItem::UnnamedExpr(expr) => {
                     let (value, declared) = match without_parentheses(expr) {
                         Expr::Identifier(ident) => self.name(std::slice::from_ref(ident))?,
@@ -212,37 +223,56 @@ impl<'a> Resolver<'a> {
                         return Err(Refusal::invalid("SELECT * needs a table in FROM."));
                     }
                     let entries = block.columns().cloned().collect();
-                    self.star(self.blocks.len() - 1, entries, options, &mut fields)?;
+                    without_options(options)?;
+                    self.star(self.blocks.len() - 1, entries)?;
                     continue;
                 }
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
                     let (level, entries, _) = self.range(&self.path(name)?)?;
-                    self.star(level, entries, options, &mut fields)?;
+                    without_options(options)?;
+                    self.star(level, entries)?;
                     continue;
                 }
                 SelectItem::QualifiedWildcard(..) | SelectItem::ExprWithAliases { .. } => {
                     return Err(Refusal::unsupported("This form of select item"));
                 }
             };
-            fields.push(self.field(name, is_aliased, value, fields.len())?);
+            self.output(name, is_aliased, value)?;
         }
         self.text_matters -= 1;
-        self.block()?.fields = fields;
         Ok(())
     }
 
-    fn star(
-        &mut self,
-        level: usize,
-        entries: Vec<Entry>,
-        options: &WildcardAdditionalOptions,
-        fields: &mut Vec<Field>,
-    ) -> Result<()> {
-        let plain = WildcardAdditionalOptions { wildcard_token: options.wildcard_token.clone(), ..Default::default() };
-        forbid(*options != plain, "An option after *")?;
+    /// PostgreSQL's `(row).*`.
+    fn all_fields(&mut self, root: &'a Expr, chain: &'a [AccessExpr]) -> Result<()> {
+        if let (Expr::Identifier(name), [], true) = (without_parentheses(root), chain, self.traits.has_row_values)
+            && self.is_only_a_range(name)?
+        {
+            let (level, entries, _) = self.range(&[self.fold(name)])?;
+            return self.star(level, entries);
+        }
+        let row = self.access(root, chain)?;
+        let names =
+            row.fields.as_ref().ok_or_else(|| Refusal::unsupported(".* on a value whose fields are unknown"))?;
+        for name in names.iter() {
+            self.spend(1 + row.sql.len() / 64)?;
+            let sql = sql!("{}.{}", row.sql, self.dialect.quote(name));
+            self.output(name.clone(), false, Value::computed(sql, Kind::Other, false, [&row]))?;
+        }
+        Ok(())
+    }
+
+    fn output(&mut self, name: String, is_aliased: bool, value: Value) -> Result<()> {
+        let position = self.block()?.fields.len();
+        let field = self.field(name, is_aliased, value, position)?;
+        self.block()?.fields.push(field);
+        Ok(())
+    }
+
+    pub(super) fn star(&mut self, level: usize, entries: Vec<Entry>) -> Result<()> {
         for entry in entries.iter().filter(|entry| entry.in_star) {
             let value = self.use_entry(level, entry)?;
-            fields.push(self.field(entry.name.to_string(), false, value, fields.len())?);
+            self.output(entry.name.to_string(), false, value)?;
         }
         Ok(())
     }

@@ -23,19 +23,24 @@ impl<'a> Resolver<'a> {
         let callee = self.callee(name)?;
         forbid(callee.class != FunctionClass::SetReturning && !self.traits.has_row_values, "This function in FROM")?;
         let mut arguments = self.arguments(&callee, arguments)?;
+        if name.0.len() == 1 && callee.name == "unnest" && arguments.values.len() > 1 {
+            return self.unnest(arguments.values, has_ordinality, alias);
+        }
         let mut call = self.result(&callee, &mut arguments.values, false)?;
         call.sql = sql!("{}({})", callee.sql, arguments.sql());
+        if callee.is_spelled {
+            call.sql = self.dialect.as_text(&call.sql);
+        }
         self.function_range(call, callee.name, callee.columns, has_ordinality, alias)
     }
 
     pub(super) fn unnest(
         &mut self,
-        arrays: &'a [Expr],
+        mut arrays: Vec<Value>,
         has_ordinality: bool,
         alias: Option<&TableAlias>,
     ) -> Result<Sql> {
         let callee = self.callee_named(None, "unnest".to_owned())?;
-        let mut arrays = self.plains(arrays)?;
         let call = self.result(&callee, &mut arrays, false)?;
         // Only the bare name takes several arrays, and PostgreSQL then finds the built-in by itself.
         let (name, columns) = match arrays.len() {

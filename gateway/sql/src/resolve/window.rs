@@ -24,7 +24,9 @@ struct Window<'a> {
 impl<'a> Resolver<'a> {
     /// The text of `OVER (…)`. `call` takes on its lineage.
     pub(super) fn window(&mut self, written: &'a WindowType, call: &mut Value) -> Result<Sql> {
-        self.block()?.has_window = true;
+        let block = self.block()?;
+        block.has_window = true;
+        let was_in_window = std::mem::replace(&mut block.in_window, true);
         let mut window = Window::default();
         match written {
             WindowType::WindowSpec(spec) => self.inherit(&mut window, spec)?,
@@ -56,6 +58,7 @@ impl<'a> Resolver<'a> {
             });
             clauses.extend(window.exclusion.map(Sql::from));
         }
+        self.block()?.in_window = was_in_window;
         Ok(Sql::join(clauses, " "))
     }
 

@@ -46,3 +46,14 @@ SELECT id, t.* FROM doc, JSON_TABLE(body, '$[*]' COLUMNS (n FOR ORDINALITY, x in
 @MySql TABLE dept
 SELECT id, size + 0, ratio, ratio * 2, at, `Mixed Case` FROM doc WHERE size = 'large' OR size = 1 ORDER BY size
 SELECT add_tax(budget) FROM dept
+SELECT CAST(name AS CHAR(2) CHARACTER SET latin1), CONVERT(name, CHAR CHARACTER SET utf8mb4), CAST(pay AS UNSIGNED INT), CHAR(77, 121 USING utf8mb4) FROM emp
+SELECT INTERVAL(pay, 60, 80) + 1, hired + INTERVAL (id) * 2 DAY, 0b11 + 0, UTC_DATE = UTC_DATE(), TRIM(LEADING FROM ' a '), TRIM(BOTH FROM ' a ') FROM emp
+SELECT 'C:\apps\files\\a', _utf8mb4'x', JSON_OBJECT(), JSON_ARRAY() FROM emp
+SELECT pay * 2 AS twice, (SELECT twice + 1), id AS k, (SELECT count(*) FROM dept WHERE id <= k) FROM emp
+@MariaDb SELECT dept_id, sum(pay) AS total, rank() OVER (ORDER BY total DESC) FROM emp GROUP BY dept_id
+@MariaDb SELECT PERCENTILE_CONT(0.5) WITHIN GROUP (ORDER BY pay) OVER (), id + 1 FROM emp
+SELECT e.name FROM emp e JOIN dept d ON d.id = e.dept_id GROUP BY e.name HAVING name > 'B'
+SELECT id, name FROM emp UNION ALL SELECT id, name FROM dept ORDER BY name = 'Ops' DESC, -id, 2 LIMIT 6
+(SELECT id FROM emp ORDER BY id DESC) LIMIT 2
+SELECT SQL_CALC_FOUND_ROWS emp.id + 0 FROM (emp) JOIN (dept) ON dept_id = dept.id
+SELECT count(*) FROM (emp a, dept d) JOIN badge b JOIN dept x USING (id) ON x.id = d.id

@@ -91,3 +91,17 @@ SELECT (SELECT name FROM dept LIMIT 1)::text, CASE WHEN true THEN 1 ELSE pay END
 SELECT id AS a_very_long_alias_that_goes_well_past_the_sixty_three_bytes_that_postgres_keeps FROM dept
 @PostgresNewest SELECT 1_000, 0x1F, '[1]' IS JSON ARRAY, json_object('a': 1, 'b' VALUE 2), json_array(1, NULL NULL ON NULL), any_value(1), json_value('{"a": 1}', '$.a' RETURNING int)
 @PostgresNewest SELECT * FROM (SELECT 1), JSON_TABLE('[{"a": 1}]', '$[*]' COLUMNS (n FOR ORDINALITY, a int PATH '$.a')) t
+SELECT d.id, d.name, e.pay, count(*) FROM dept d JOIN emp e ON e.dept_id = d.id GROUP BY d.id, ROLLUP (e.pay)
+SELECT d.id, d.name, d.budget, e.pay FROM dept d JOIN emp e ON e.dept_id = d.id GROUP BY GROUPING SETS ((d.id, e.pay, d.name), (d.id))
+SELECT row_to_json(d), count(*) FROM dept d JOIN emp e ON e.dept_id = d.id GROUP BY d.id
+SELECT doc.*, raw ->> 'k', count(*) FROM doc GROUP BY id
+SELECT raw ->> 'k', count(*) FROM doc GROUP BY raw ->> 'k'
+SELECT pg_typeof(id), pg_typeof(mood), pg_typeof(tags), pg_typeof(NULL), pg_typeof(1.0)::text = 'numeric' FROM doc
+SELECT (d).*, ROW(d.*, 1) FROM dept d
+SELECT (p).*, (doc.p).*, (jsonb_each('{"a": 1}')).* FROM doc
+SELECT id, (VALUES (1)) FROM emp WHERE id = ANY (VALUES (1), (2)) OR name LIKE ANY (VALUES ('C%'), ('x'))
+SELECT 1>-1, 1<>-1, 1>=+1, 2 BETWEEN ASYMMETRIC 1 AND 3, 1::float(10)
+SELECT interval FROM (SELECT '1 day'::interval AS interval) t WHERE interval > interval '1 hour' ORDER BY interval DESC
+SELECT id, t.* FROM doc LEFT JOIN LATERAL unnest(tags, nums) t (a, b) ON true
+SELECT xpath('/a/text()', '<a>x</a>'), pg_size_bytes('1 kB'), hashtext('a')
+VALUES (1), (2) ORDER BY -column1

@@ -39,3 +39,9 @@ SELECT id FROM emp ORDER BY id LIMIT -1 OFFSET 3
 VALUES (1, 'a'), (2, NULL)
 WITH v (a, b) AS (VALUES (1, 2), (3, 4)) SELECT * FROM v
 WITH n (i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n LIMIT 4) SELECT * FROM n
+WITH Match AS (SELECT id, pay AS interval FROM emp) SELECT Match.id, T.interval FROM Match JOIN Match AS T ON Match.id = T.id WHERE T.id > 1
+WITH a AS (SELECT * FROM b), b AS (SELECT id FROM dept) SELECT * FROM a
+SELECT id + 1 /* one */, pay IS NULL + 1, pay IS NOT NULL * 2 /* two */ FROM emp
+SELECT count(*) FROM emp CROSS JOIN dept ON dept.id = dept_id LEFT NATURAL JOIN badge
+SELECT id, name FROM emp UNION SELECT id AS k, name FROM dept ORDER BY k, 2
+SELECT count(*) FROM emp UNION SELECT count(*) FROM dept ORDER BY COUNT(*) DESC

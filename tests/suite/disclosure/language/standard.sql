@@ -74,3 +74,12 @@ SELECT * FROM well_paid WHERE abs(pay) > 80 AND id = 1
 SELECT w.name, d.name FROM well_paid w JOIN emp e ON e.id = w.id JOIN dept d ON d.id = e.dept_id WHERE w.id = 3 AND abs(d.budget) > 1
 SELECT CAST(pay AS char(5)), CAST('12' AS decimal(6, 2)), substr(name, 2), substring(name, 1, 2), round(pay / 7.0, 2) FROM emp
 SELECT 'a''''b', '', ' é😀 ' AS e, 'a"b', '--', '/*', ';', 'a;b'
+@Postgres,MySql,MariaDb SELECT id FROM emp WHERE ROW(dept_id, pay) IN (SELECT 1, 70) OR (dept_id, pay) IN (ROW(2, 55), ROW(1, 1))
+SELECT dept_id FROM emp e GROUP BY dept_id HAVING count(*) > (SELECT count(*) FROM badge b WHERE b.dept_id = e.dept_id)
+SELECT dept_id FROM emp e GROUP BY dept_id ORDER BY (SELECT count(*) FROM badge b WHERE b.dept_id = e.dept_id) DESC, 1
+SELECT trim, m.trim FROM (SELECT id AS trim FROM emp) m WHERE trim > 1
+@Postgres,MySql,MariaDb SELECT ((SELECT 1) UNION (SELECT 1)), 2 = ANY ((SELECT id FROM dept) EXCEPT (SELECT 1))
+@Postgres,MySql,MariaDb (SELECT id, name FROM emp) ORDER BY -id
+@Postgres,MySql,MariaDb SELECT * FROM emp a LEFT JOIN dept d JOIN badge b ON b.dept_id = d.id ON a.dept_id = d.id
+@MySql,MariaDb,Sqlite SELECT a.id, b.colour FROM emp a LEFT JOIN (dept d, badge b) ON a.dept_id = d.id AND b.id = a.id
+@Postgres,MariaDb,Sqlite WITH RECURSIVE a AS (SELECT (SELECT max(id) FROM b) + id AS n FROM dept), b AS (SELECT id FROM emp) SELECT * FROM a, b

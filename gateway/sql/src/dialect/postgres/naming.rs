@@ -64,6 +64,9 @@ fn name(expr: &Expr) -> Option<Name> {
 
 fn type_name(data_type: &DataType) -> Option<Name> {
     let name = TypeName::new(&Postgres, data_type)?;
+    if name.base == "float" && name.modifiers.first().is_some_and(|bits| *bits <= 24) {
+        return Some(Name::Weak("float4".to_owned()));
+    }
     Some(Name::Weak(builtin_type(&name).map_or(name.base, |(internal, _)| internal.to_owned())))
 }
 
