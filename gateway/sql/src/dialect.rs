@@ -193,6 +193,11 @@ pub(crate) trait Dialect: Sync {
         false
     }
 
+    /// Whether a name in a window's `ORDER BY` means an output before it means a column.
+    fn windows_prefer_aliases(&self, _schema: &Schema) -> bool {
+        false
+    }
+
     /// `value` as it would be once stored in `column`.
     fn as_stored(&self, value: &Sql, _column: &Column) -> Sql {
         value.clone()

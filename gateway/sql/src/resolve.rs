@@ -3,6 +3,7 @@
 //! Every table, subquery and output gets a name of our own, and every column is qualified, so the engine cannot
 //! read a name differently from the way it was read here.
 
+mod alias;
 mod call;
 mod cast;
 mod compare;

@@ -130,6 +130,7 @@ async fn a_treatment_follows_its_column(engine: Engine) {
             [
                 "SELECT ROW(c.*) FROM customers c",
                 "SELECT (c.*).* FROM customers c",
+                "SELECT (SELECT email) FROM customers ORDER BY (SELECT email)",
                 "SELECT pg_typeof(member) FROM customers",
                 "SELECT id FROM customers WHERE email = ANY (VALUES ('ann@example.com'))",
                 "SELECT 1 FROM customers, LATERAL unnest(ARRAY[1], email)",

@@ -7,7 +7,9 @@ use sqlparser::ast::{Expr, Interval, UnaryOperator, Value};
 use sqlparser::dialect::{MySqlDialect, Precedence};
 use sqlparser::tokenizer::Token;
 
-use super::{AliasReach, CastTarget, Dialect, Returning, Traits, TypeName, keyword, round_down, without_parentheses};
+use super::{
+    AliasReach, CastTarget, Dialect, Engine, Returning, Traits, TypeName, keyword, round_down, without_parentheses,
+};
 use crate::functions::{self, Builtin, Builtins};
 use crate::parse::Syntax;
 use crate::refusal::Result;
@@ -282,6 +284,10 @@ impl Dialect for MySql {
         }
         let parses_dates = left.is_moment() != right.is_moment();
         left == right && left != Kind::Other || !parses_dates && plain(left) && plain(right)
+    }
+
+    fn windows_prefer_aliases(&self, schema: &Schema) -> bool {
+        schema.engine == Engine::MariaDb
     }
 
     fn as_stored(&self, value: &Sql, column: &Column) -> Sql {

@@ -177,8 +177,8 @@ impl Dialect for Postgres {
         str::eq
     }
 
-    fn output_name(&self, expr: &Expr, _column: Option<&str>, _written: &str) -> String {
-        naming::output_name(expr)
+    fn output_name(&self, expr: &Expr, column: Option<&str>, _written: &str) -> String {
+        column.map_or_else(|| naming::output_name(expr), str::to_owned)
     }
 
     fn values(&self, rows: &[Vec<&Sql>], aliases: &[Sql]) -> Sql {

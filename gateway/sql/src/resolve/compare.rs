@@ -1,9 +1,9 @@
 //! Comparisons: the one place where a protected value may meet another.
 
-use sqlparser::ast::{self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, InTarget, Query};
+use sqlparser::ast::{self, BinaryOperator, Expr, InTarget, Query};
 
 use super::Resolver;
-use super::expr::not;
+use super::expr::{keyword_arguments, not};
 use super::protect::different_classes;
 use super::query::Place;
 use super::value::{Form, Guard, Holds, Reach, Value, list};
@@ -253,8 +253,8 @@ impl<'a> Resolver<'a> {
     fn row(&mut self, expr: &'a Expr) -> Result<Vec<Value>> {
         match without_parentheses(expr) {
             Expr::Tuple(items) if items.len() > 1 => items.iter().map(|item| self.value(item)).collect(),
-            Expr::Function(call) if let Some(items) = row_items(call) => {
-                items.into_iter().map(|item| self.value(item)).collect()
+            Expr::Function(call) if let Some(items @ [_, _, ..]) = keyword_arguments(call, "ROW").as_deref() => {
+                items.iter().map(|item| self.value(item)).collect()
             }
             _ => Ok(vec![self.value(expr)?]),
         }
@@ -414,16 +414,6 @@ impl<'a> Resolver<'a> {
             _ => self.dialect.compares_totally(a.kind, b.kind) && !(a.is_collated && b.is_collated),
         }
     }
-}
-
-fn row_items(call: &ast::Function) -> Option<Vec<&Expr>> {
-    let ([name], FunctionArguments::List(list)) = (call.name.0.as_slice(), &call.args) else { return None };
-    name.as_ident().filter(|name| name.quote_style.is_none() && name.value.eq_ignore_ascii_case("row"))?;
-    let items = list.args.iter().map(|argument| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(item)) => Some(item),
-        _ => None,
-    });
-    items.collect::<Option<Vec<_>>>().filter(|items| items.len() > 1)
 }
 
 fn row_sql<'v>(values: impl IntoIterator<Item = &'v Value>) -> Sql {

@@ -1,8 +1,10 @@
 //! Expressions. Each form takes plain operands, unless it says otherwise.
 
+use std::rc::Rc;
+
 use sqlparser::ast::{
-    AccessExpr, CaseWhen, CeilFloorKind, DateTimeField, Expr, Ident, MemberOf, ObjectName, Query, Subscript,
-    TrimWhereField,
+    AccessExpr, CaseWhen, CeilFloorKind, DateTimeField, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArguments, Ident, MemberOf, ObjectName, Query, Subscript, TrimWhereField,
 };
 
 use super::Resolver;
@@ -166,7 +168,7 @@ impl<'a> Resolver<'a> {
                 let is_total = query.fields.iter().all(|field| field.value.raises == super::Raises::Never);
                 Ok(Value::computed(sql, Kind::Boolean, is_total, []).widened())
             }
-            Expr::Subquery(query) => self.scalar_subquery(query),
+            Expr::Subquery(query) => Ok(self.scalar_subquery(query)?.0),
             Expr::Tuple(items) => {
                 let values = self.plains(items)?;
                 // In GROUP BY, PostgreSQL would take a bare list apart and read a number in it as an output's.
@@ -282,7 +284,8 @@ impl<'a> Resolver<'a> {
         Ok(value)
     }
 
-    fn scalar_subquery(&mut self, query: &'a Query) -> Result<Value> {
+    /// Also gives the name of its column.
+    pub(super) fn scalar_subquery(&mut self, query: &'a Query) -> Result<(Value, Rc<str>)> {
         let query = self.query(query, Place::Nested)?;
         let [field] = query.fields.as_slice() else {
             return Err(Refusal::invalid("A subquery that is used as a value must have one column."));
@@ -294,7 +297,7 @@ impl<'a> Resolver<'a> {
         if let Guard::Null = value.guard {
             value.kind = Kind::Other;
         }
-        Ok(value)
+        Ok((value, field.name.as_str().into()))
     }
 
     /// Subscripts and fields. PostgreSQL reads `(x).f` as `f(x)` if there is no such field, so each must be known.
@@ -347,6 +350,17 @@ impl<'a> Resolver<'a> {
         let fields = fields.filter(|_| chain.len() == used);
         Ok(Value { fields, ..Value::computed(sql, Kind::Other, false, &inputs) })
     }
+}
+
+/// The arguments of `call`, if it is `keyword(a, b, …)`, which the parser takes for a function.
+pub(super) fn keyword_arguments<'e>(call: &'e Function, keyword: &str) -> Option<Vec<&'e Expr>> {
+    let ([name], FunctionArguments::List(list)) = (call.name.0.as_slice(), &call.args) else { return None };
+    name.as_ident().filter(|name| name.quote_style.is_none() && name.value.eq_ignore_ascii_case(keyword))?;
+    let items = list.args.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(item)) => Some(item),
+        _ => None,
+    });
+    items.collect()
 }
 
 pub(super) fn not(negated: bool) -> &'static str {

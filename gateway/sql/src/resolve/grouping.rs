@@ -6,6 +6,7 @@ use std::ops::Range;
 use sqlparser::ast::{self, Expr, GroupByWithModifier, OrderByExpr, OrderByOptions, OrderBySort, UnaryOperator};
 
 use super::Resolver;
+use super::expr::keyword_arguments;
 use super::query::Place;
 use super::scope::{Block, Clause, Origin};
 use super::select::{Field, cells};
@@ -72,6 +73,13 @@ impl<'a> Resolver<'a> {
             has_sets: !modifiers.is_empty(),
             always: Vec::new(),
         };
+        // MySQL's other way to write WITH ROLLUP.
+        if let [Expr::Function(call)] = keys
+            && let Some(keys) = keyword_arguments(call, "ROLLUP")
+        {
+            let keys = keys.into_iter().map(|key| self.group_keys(std::slice::from_ref(key), &mut Vec::new()));
+            return Ok(Grouping { items: keys.collect::<Result<_>>()?, rollup: true, has_sets: true, ..grouping });
+        }
         for key in keys {
             let (keyword, sets) = match without_parentheses(key) {
                 Expr::GroupingSets(sets) => ("GROUPING SETS", sets),
@@ -271,6 +279,13 @@ impl<'a> Resolver<'a> {
                     (false, Err(_)) if self.traits.aliases != AliasReach::AfterWhere => None,
                     _ => self.output_named(&name)?,
                 }
+            }
+            // Each use of a subquery gets names of its own, so PostgreSQL would not see that it repeats an output.
+            _ if self.traits.aliases == AliasReach::Nowhere
+                && let Some((_, position)) =
+                    self.block()?.subquery_outputs.iter().find(|(output, _)| *output == expr) =>
+            {
+                Some(*position)
             }
             _ => self.ordinal(expr, count)?,
         };

@@ -107,7 +107,12 @@ impl<'a> Resolver<'a> {
         let is_shared = |entry: &&Entry| {
             entry.in_star && right.columns.iter().any(|other| other.in_star && same(&other.name, &entry.name))
         };
-        let names = left.columns.iter().filter(is_shared).map(|entry| entry.name.to_string()).collect();
+        let mut names = Vec::<String>::new();
+        for entry in left.columns.iter().filter(is_shared) {
+            if !names.iter().any(|name| same(name, &entry.name)) {
+                names.push(entry.name.to_string());
+            }
+        }
         let work = left.columns.len() * right.columns.len() / 256;
         self.spend(work)?;
         Ok(names)

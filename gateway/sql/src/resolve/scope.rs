@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use rowveil_crds::policy::Generalization;
-use sqlparser::ast::{Ident, NamedWindowDefinition};
+use sqlparser::ast::{Expr, Ident, NamedWindowDefinition};
 
 use super::Resolver;
 use super::query::Place;
 use super::select::Field;
-use super::value::{Form, Guard, Reach, SourceId, Value};
+use super::value::{Form, Guard, Reach, Value};
 use crate::catalog::{Treatment, VisibleColumn};
 use crate::dialect::AliasReach;
 use crate::parse::Literal;
@@ -26,6 +26,8 @@ pub(super) struct Block<'a> {
     /// The parts before this one are out of sight: from `ON`, and from a subquery that is not lateral.
     pub(super) first_visible: usize,
     pub(super) fields: Vec<Field>,
+    /// The outputs that have a subquery in them, with their positions.
+    pub(super) subquery_outputs: Vec<(&'a Expr, usize)>,
     pub(super) windows: &'a [NamedWindowDefinition],
     pub(super) has_group_by: bool,
     pub(super) group_keys: Vec<Value>,
@@ -128,6 +130,7 @@ impl<'a> Resolver<'a> {
             parts: Vec::new(),
             first_visible: 0,
             fields: Vec::new(),
+            subquery_outputs: Vec::new(),
             windows,
             has_group_by: false,
             group_keys: Vec::new(),
@@ -185,22 +188,6 @@ impl<'a> Resolver<'a> {
             }
         }
         Err(self.no_column(&qualifier, &name))
-    }
-
-    /// A treated column is an expression, and MySQL's `HAVING` finds only plain columns among the group's keys.
-    fn reachable_in_having(&self, level: usize, value: Value) -> Value {
-        let Some(block) = self.blocks.get(level) else { return value };
-        let is_treated = |source: &SourceId| self.source_column(*source).is_ok_and(|shown| !shown.treatment.is_plain());
-        let in_having =
-            self.traits.aliases == AliasReach::AfterWhere && block.clause == Clause::Having && block.in_aggregate == 0;
-        if !in_having || !value.sources.iter().any(is_treated) {
-            return value;
-        }
-        match block.fields.iter().find(|field| field.value.sql == value.sql) {
-            Some(field) => value.renamed(field.alias.clone()),
-            None if block.has_group_by => value.renamed(sql!("MIN({})", value.sql)),
-            None => value,
-        }
     }
 
     pub(super) fn is_only_a_range(&mut self, ident: &Ident) -> Result<bool> {
@@ -281,38 +268,6 @@ impl<'a> Resolver<'a> {
             let names = self.blocks.iter().flat_map(Block::ranges).map(|range| range.name.as_str());
             Refusal::invalid(format!("No table or alias {name:?} is in FROM here.{}", suggestion(&name, names)))
         })
-    }
-
-    /// The output of the block at `level` that `name` refers to, if the engine would prefer it to `column`.
-    fn alias(&mut self, level: usize, name: &str, column: Option<&Entry>) -> Result<Option<Value>> {
-        let block = self.blocks.get(level).ok_or_else(lost)?;
-        let is_in_reach = match (self.traits.aliases, block.clause) {
-            // MySQL finds an earlier output from a subquery, and MariaDB from a window too.
-            (AliasReach::AfterWhere, Clause::Outputs) => block.in_window || level + 1 < self.blocks.len(),
-            (AliasReach::Nowhere, _)
-            | (_, Clause::From | Clause::Outputs)
-            | (AliasReach::AfterWhere, Clause::Where) => false,
-            (AliasReach::AfterWhere | AliasReach::Everywhere, _) => true,
-        };
-        let field = is_in_reach.then(|| block.fields.iter().find(|field| self.same(&field.name, name))).flatten();
-        let Some(field) = field else { return Ok(None) };
-        if let Some(column) = column {
-            let sql = self.entry_sql(column);
-            let is_grouped = block.group_keys.iter().any(|key| Some(&key.sql) == sql.as_ref());
-            let in_having = self.traits.aliases == AliasReach::AfterWhere && block.clause == Clause::Having;
-            if !in_having || block.in_aggregate > 0 || is_grouped {
-                return Ok(None);
-            }
-        }
-        if block.clause == Clause::Outputs && !field.is_aliased {
-            return Ok(None);
-        }
-        // A column's own name is as short, and stays right if the output is later unsealed.
-        Ok(Some(if field.value.column().is_some() && block.clause != Clause::Having {
-            field.value.clone()
-        } else {
-            field.value.renamed(field.alias.clone())
-        }))
     }
 
     pub(super) fn entry_sql(&self, entry: &Entry) -> Option<Sql> {

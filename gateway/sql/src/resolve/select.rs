@@ -198,6 +198,7 @@ impl<'a> Resolver<'a> {
         };
         self.block()?.fields = Vec::with_capacity(items.len());
         for (position, item) in items.iter().enumerate() {
+            let names_before = self.names;
             let (name, is_aliased, value) = match item {
                 SelectItem::ExprWithAlias { expr, alias } => (self.fold(alias), true, self.value(expr)?),
                 SelectItem::UnnamedExpr(Expr::CompoundFieldAccess { root, access_chain })
@@ -212,6 +213,10 @@ impl<'a> Resolver<'a> {
                     let (value, declared) = match without_parentheses(expr) {
                         Expr::Identifier(ident) => self.name(std::slice::from_ref(ident))?,
                         Expr::CompoundIdentifier(parts) => self.name(parts)?,
+                        // PostgreSQL names it after its column, which may come from a star.
+                        Expr::Subquery(query) if self.traits.has_row_values => {
+                            self.scalar_subquery(query).map(|(value, name)| (value, Some(name)))?
+                        }
                         _ => (self.value(expr)?, None),
                     };
                     let written = texts.get(position).copied().unwrap_or_default();
@@ -237,6 +242,12 @@ impl<'a> Resolver<'a> {
                     return Err(Refusal::unsupported("This form of select item"));
                 }
             };
+            if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item
+                && self.names > names_before
+            {
+                let block = self.block()?;
+                block.subquery_outputs.push((without_parentheses(expr), block.fields.len()));
+            }
             self.output(name, is_aliased, value)?;
         }
         self.text_matters -= 1;

@@ -71,7 +71,10 @@ impl<'a> Resolver<'a> {
     ) -> Result<Sql> {
         let mut printed = Vec::new();
         for written in keys {
-            let key = self.value(&written.expr)?;
+            let key = match self.window_alias(&written.expr) {
+                Some(output) => output,
+                None => self.value(&written.expr)?,
+            };
             key.require_plain("be sorted on")?;
             let sql = if numbers_arguments && key.literal().is_some() { key.sql } else { self.sort_key(key, call) };
             printed.push(sql!("{}{}", sql, direction(written)?));

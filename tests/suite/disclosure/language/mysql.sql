@@ -57,3 +57,5 @@ SELECT id, name FROM emp UNION ALL SELECT id, name FROM dept ORDER BY name = 'Op
 (SELECT id FROM emp ORDER BY id DESC) LIMIT 2
 SELECT SQL_CALC_FOUND_ROWS emp.id + 0 FROM (emp) JOIN (dept) ON dept_id = dept.id
 SELECT count(*) FROM (emp a, dept d) JOIN badge b JOIN dept x USING (id) ON x.id = d.id
+@MariaDb SELECT 100 - pay AS pay, rank() OVER (ORDER BY pay) FROM emp
+@MySql SELECT dept_id, boss, GROUPING(boss), sum(pay) FROM emp GROUP BY ROLLUP (dept_id, boss)

@@ -105,3 +105,6 @@ SELECT interval FROM (SELECT '1 day'::interval AS interval) t WHERE interval > i
 SELECT id, t.* FROM doc LEFT JOIN LATERAL unnest(tags, nums) t (a, b) ON true
 SELECT xpath('/a/text()', '<a>x</a>'), pg_size_bytes('1 kB'), hashtext('a')
 VALUES (1), (2) ORDER BY -column1
+SELECT (SELECT * FROM (SELECT 1 AS z) q), (SELECT 1)
+SELECT CASE WHEN id IN (SELECT boss FROM emp) THEN 'boss' END, count(*) FROM emp GROUP BY CASE WHEN id IN (SELECT boss FROM emp) THEN 'boss' END
+SELECT DISTINCT (SELECT name FROM dept WHERE id = dept_id) FROM emp ORDER BY (SELECT name FROM dept WHERE id = dept_id)
