@@ -37,7 +37,7 @@ jobs:
         with: {persist-credentials: false}
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: cargo build --release --locked --bin rowveil
-      - run: .github/archive dist
+      - run: tar -xf "$(.github/archive dist)" -C "$RUNNER_TEMP" && cd "$RUNNER_TEMP" && ./rowveil-*/rowveil demo
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}

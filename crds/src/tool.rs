@@ -266,6 +266,12 @@ impl Default for ErrorBudgets {
 }
 
 impl DatabaseToolSpec {
+    /// How long a call may run. A write's `COMMIT` gets a timeout of its own.
+    pub fn longest_call(&self) -> std::time::Duration {
+        let writes = self.operations.iter().any(|operation| operation.writes);
+        self.limits.timeout.0.saturating_mul(1 + u32::from(writes))
+    }
+
     /// Faults that the API server's validation cannot see, each with the path of its field.
     pub(crate) fn faults(&self) -> Vec<(String, String)> {
         let mut faults = Vec::new();

@@ -17,6 +17,7 @@ use crate::cache::{Kind, Snapshot};
 use crate::objects::{self, KEYS_SECRET, MANAGED_BY, name_of};
 use crate::plan::Plan;
 use crate::reconcile::Operator;
+use crate::verdict::PROGRESSING;
 use crate::workload::{Replicas, Rollout};
 
 type Fingerprint = [u8; 32];
@@ -28,6 +29,7 @@ fn fingerprint(value: &impl serde::Serialize) -> Fingerprint {
 /// A live object that the operator made.
 pub struct Owned {
     pub uid: Option<String>,
+    version: Option<String>,
     /// Of everything that someone could edit, so a change of status alone is not drift.
     content: Fingerprint,
     rollout: Option<Rollout>,
@@ -52,7 +54,7 @@ impl Owned {
             &object.data,
         ));
         let address = object.data.pointer("/spec/clusterIP").and_then(|address| address.as_str()?.parse().ok());
-        Self { uid: object.metadata.uid, content, rollout, address }
+        Self { uid: object.metadata.uid, version: object.metadata.resource_version, content, rollout, address }
     }
 }
 
@@ -131,6 +133,12 @@ impl Applier<'_> {
             objects::merge(&mut object, json!({"metadata": {"uid": live.uid}}));
         }
 
+        // The count was decided from the cached Deployment, and an autoscaler may have written since.
+        let sets_count = object.pointer("/spec/replicas").is_some() && live.is_some();
+        if let Some(cached) = self.cached(kind).filter(|_| sets_count) {
+            objects::merge(&mut object, json!({"metadata": {"resourceVersion": cached.version}}));
+        }
+
         self.operator.metrics.count_write(kind.name());
         let parameters = PatchParams::apply(MANAGER).force();
         let mut outcome = api.patch(name, &parameters, &Patch::Apply(&object)).await;
@@ -138,9 +146,13 @@ impl Applier<'_> {
             // An entry that someone else put in a list can clash with ours, as a renumbered port does. A merge
             // patch replaces lists whole.
             let repair = PatchParams { field_manager: Some(format!("{MANAGER}-repair")), ..Default::default() };
-            if api.patch(name, &repair, &Patch::Merge(without_replicas(&object))).await.is_ok() {
+            if let Ok(repaired) = api.patch(name, &repair, &Patch::Merge(without_replicas(&object))).await {
+                objects::merge(&mut object, json!({"metadata": {"resourceVersion": repaired.resource_version()}}));
                 outcome = api.patch(name, &parameters, &Patch::Apply(&object)).await;
             }
+        }
+        if matches!(&outcome, Err(kube::Error::Api(status)) if status.is_conflict()) {
+            return Err(Problem::new(PROGRESSING, format!("the {} changed while it was being applied", kind.name())));
         }
         let result = Owned::of(kind, outcome.map_err(failed)?);
         if live.is_none_or(|live| live.content != result.content) {

@@ -125,13 +125,13 @@ enum Entry {
 }
 
 impl Entry {
-    /// `None` for an object that is on its way out.
+    /// `None` for an object that is on its way out, unless it is a pod, which serves while it drains.
     fn of(kind: Kind, object: DynamicObject) -> Option<Self> {
-        if object.metadata.deletion_timestamp.is_some() {
-            return None;
-        }
         if kind == Kind::Pod {
             return Some(Self::Pod(Arc::new(GatewayPod::of(&object))));
+        }
+        if object.metadata.deletion_timestamp.is_some() {
+            return None;
         }
         if !Kind::RESOURCES.contains(&kind) {
             return Some(Self::Owned(Arc::new(Owned::of(kind, object))));

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::LocalObjectReference;
 use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
@@ -45,6 +46,8 @@ pub struct Plan {
     pub policy_refs: BTreeMap<String, String>,
     /// Withdrawn tools count too, so that a policy's coming and going restarts no pod.
     pub mounts: BTreeSet<Mount>,
+    /// Of withdrawn tools too.
+    pub longest_call: Duration,
 }
 
 impl Plan {
@@ -101,7 +104,17 @@ impl Plan {
         let settings: GatewaySettingsSpec = settings.and_then(|(_, spec)| spec).unwrap_or_default();
         let settings = settings.or(defaults.settings.clone());
         let mounts = tools.iter().flat_map(|tool| Mount::needed_by(&tool.spec.source)).collect();
-        let mut plan = Self { contract, settings, settings_unreadable, faults, policy_versions, policy_refs, mounts };
+        let longest_call = tools.iter().map(|tool| tool.spec.longest_call()).max().unwrap_or_default();
+        let mut plan = Self {
+            contract,
+            settings,
+            settings_unreadable,
+            faults,
+            policy_versions,
+            policy_refs,
+            mounts,
+            longest_call,
+        };
         plan.fit_contract();
         plan.mounts.insert(Mount::Secret(plan.keys_secret().to_owned()));
         plan.mounts.extend(plan.settings.tls.iter().map(|tls| Mount::Secret(tls.secret_name.clone())));

@@ -4,6 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use rowveil_crds::status::Report;
@@ -16,6 +17,7 @@ use crate::verdict::SERVING;
 use crate::workload::ENDPOINT_ANNOTATION;
 
 const REPORT_TIMEOUT: Duration = Duration::from_secs(3);
+const DRAINING_TIMEOUT: Duration = Duration::from_secs(1);
 const ROUTE_TIMEOUT: Duration = Duration::from_millis(250);
 /// The operator's own way to a Service may be barred while agents' is open.
 const ROUTE_PATIENCE: Duration = Duration::from_secs(5);
@@ -26,6 +28,10 @@ pub struct GatewayPod {
     address: Option<IpAddr>,
     /// In the Service.
     pub serving: bool,
+    /// Set once it has been told to stop: the end of its grace period.
+    pub deleted_by: Option<Timestamp>,
+    /// Equal for the pods of one revision of the Deployment.
+    pub revision: Option<String>,
     /// The URL that its arguments make it answer.
     pub endpoint: Option<String>,
     /// What Kubernetes says keeps it from running, such as `ImagePullBackOff`.
@@ -43,12 +49,23 @@ impl GatewayPod {
         let waiting = list("/status/containerStatuses")
             .filter_map(|container| text(container, "/state/waiting/reason"))
             .find(|reason| !["ContainerCreating", "PodInitializing"].contains(reason));
+        let deleted_by = pod.metadata.deletion_timestamp.as_ref().map(|time| time.0);
+        let obstacle = waiting.or_else(|| text(condition("PodScheduled")?, "/reason"));
         Self {
             address: text(&pod.data, "/status/podIP").and_then(|address| address.parse().ok()).filter(|_| running),
-            serving: condition("Ready").is_some_and(|ready| text(ready, "/status") == Some("True")),
+            serving: deleted_by.is_none()
+                && condition("Ready").is_some_and(|ready| text(ready, "/status") == Some("True")),
+            deleted_by,
+            revision: pod.labels().get("pod-template-hash").cloned(),
             endpoint: pod.annotations().get(ENDPOINT_ANNOTATION).cloned(),
-            obstacle: waiting.or_else(|| text(condition("PodScheduled")?, "/reason")).map(str::to_owned),
+            obstacle: obstacle.filter(|_| deleted_by.is_none()).map(str::to_owned),
         }
+    }
+
+    /// Open connections, and nodes that have not caught up, still bring such a pod calls. One whose node has died
+    /// stays in the API for ever.
+    pub fn is_draining(&self) -> bool {
+        self.address.is_some() && self.deleted_by.is_some_and(|end| Timestamp::now() < end)
     }
 }
 
@@ -64,7 +81,7 @@ impl Inquirer {
         let client =
             reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).tls_certs_only([]);
         // An idle connection to each of thousands of pods would cost more memory than all else.
-        client.pool_max_idle_per_host(0).timeout(REPORT_TIMEOUT).build().map(Self)
+        client.pool_max_idle_per_host(0).build().map(Self)
     }
 
     pub async fn ask(&self, snapshot: &Snapshot) -> Vec<Answer> {
@@ -77,7 +94,9 @@ impl Inquirer {
 
     async fn report(&self, pod: &GatewayPod, uid: &str) -> Option<Report> {
         let url = format!("http://{}/report", SocketAddr::new(pod.address?, ADMIN_PORT));
-        let response = self.0.get(url).bearer_auth(uid).send().await.ok()?;
+        // The address of a pod that has just exited leads nowhere.
+        let patience = if pod.deleted_by.is_some() { DRAINING_TIMEOUT } else { REPORT_TIMEOUT };
+        let response = self.0.get(url).bearer_auth(uid).timeout(patience).send().await.ok()?;
         response.content_length().filter(|length| *length <= MAX_REPORT_BYTES)?;
         response.json().await.ok()
     }

@@ -138,8 +138,9 @@ impl<'a> Task<'a> {
             return Some(LATEST_LOOK);
         };
         drop(turn);
-        let mut failed = applied.is_err();
-        if let Err(problem) = &applied {
+        let problem = applied.as_ref().err().filter(|problem| problem.reason != PROGRESSING);
+        let mut failed = problem.is_some();
+        if let Some(problem) = problem {
             tracing::warn!(namespace, reason = problem.reason, "{}", problem.message);
         }
         let digest = plan.contract.digest();

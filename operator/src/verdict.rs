@@ -5,7 +5,7 @@ use rowveil_crds::status::{Problem, Report};
 use crate::cache::{Kind, Resource};
 use crate::objects::ADMIN_PORT;
 use crate::plan::Plan;
-use crate::pods::Answer;
+use crate::pods::{Answer, GatewayPod};
 use crate::workload::Rollout;
 
 /// On its way, with nothing wrong.
@@ -59,7 +59,13 @@ impl Findings<'_> {
         }
         // Pods from before a change of `tls` or `publicUrl` do not answer at the endpoint that status shows.
         let endpoint = Some(self.plan.endpoint());
-        if self.answers.iter().any(|answer| answer.pod.serving && answer.pod.endpoint != endpoint) {
+        let is_elsewhere = |pod: &GatewayPod| pod.endpoint != endpoint;
+        let serves = |report: &Report| report.contract == self.digest && report.tools.get(name) == Some(&None);
+        let fails_calls = |Answer { pod, report }: &Answer| {
+            let lacks_tool = report.as_ref().map_or_else(|| self.is_outdated(pod), |report| !serves(report));
+            pod.serving && is_elsewhere(pod) || pod.is_draining() && (is_elsewhere(pod) || lacks_tool)
+        };
+        if self.answers.iter().any(fails_calls) {
             return Err(self.replacing());
         }
         Ok((
@@ -94,7 +100,15 @@ impl Findings<'_> {
             Some(_) => drop(self.serving_reports()?),
         }
         self.rolled_out()?;
+        if self.answers.iter().any(|Answer { pod, .. }| (pod.serving || pod.is_draining()) && self.is_outdated(pod)) {
+            return Err(self.replacing());
+        }
         Ok(("Applied", "every pod runs with this generation"))
+    }
+
+    /// Whether the Service has a pod of another revision.
+    fn is_outdated(&self, pod: &GatewayPod) -> bool {
+        self.answers.iter().any(|other| other.pod.serving && other.pod.revision != pod.revision)
     }
 
     fn rollout(&self) -> Option<&Rollout> {
@@ -133,7 +147,8 @@ impl Findings<'_> {
     /// Why a pod that should serve does not.
     fn obstacle(&self) -> Option<Problem> {
         let unavailable = |cause| Problem::new("GatewayUnavailable", format!("a gateway pod cannot run: {cause}"));
-        let reported = self.answers.iter().find_map(|answer| answer.report.as_ref()?.problem.clone());
+        let mut staying = self.answers.iter().filter(|answer| answer.pod.deleted_by.is_none());
+        let reported = staying.find_map(|answer| answer.report.as_ref()?.problem.clone());
         reported
             .or_else(|| self.rollout()?.failure.as_ref().map(unavailable))
             .or_else(|| self.answers.iter().find_map(|answer| answer.pod.obstacle.as_ref()).map(unavailable))

@@ -135,7 +135,7 @@ pub fn deployment(plan: &Plan, defaults: &Defaults, replicas: Replicas) -> Value
                 "spec": {
                     "serviceAccountName": NAME,
                     "enableServiceLinks": false,
-                    "terminationGracePeriodSeconds": 60,
+                    "terminationGracePeriodSeconds": grace_seconds(plan),
                     "imagePullSecrets": defaults.image_pull_secrets,
                     "priorityClassName": defaults.priority_class_name,
                     "nodeSelector": settings.node_selector,
@@ -150,6 +150,12 @@ pub fn deployment(plan: &Plan, defaults: &Defaults, replicas: Replicas) -> Value
             },
         },
     })
+}
+
+/// Time for the drain delay and the longest call. In whole minutes, so that most changes of a timeout roll no pod.
+fn grace_seconds(plan: &Plan) -> u64 {
+    // The longest that two valid timeouts can take. A tool with more is withdrawn.
+    (plan.longest_call.as_secs().min(2 * 86_400) + 20).next_multiple_of(60)
 }
 
 fn arguments(plan: &Plan) -> Vec<String> {

@@ -33,12 +33,10 @@ class Agent:
 
     def post(self, sql: str, connection: str | None = None) -> tuple[int, str]:
         arguments = {"queries": [{"name": "q", "sql": sql}]} | ({"connection": connection} if connection else {})
-        call = {
-            "jsonrpc": "2.0",
-            "id": 1,
-            "method": "tools/call",
-            "params": {"name": "execute", "arguments": arguments},
-        }
+        return self.call("execute", arguments)
+
+    def call(self, tool: str, arguments: Manifest) -> tuple[int, str]:
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
         try:
             self.connection.request("POST", "/mcp", json.dumps(call), self.headers)
             response = self.connection.getresponse()

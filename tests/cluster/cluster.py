@@ -176,6 +176,11 @@ class Namespace:
 
         return eventually(condition)
 
+    def configure(self, **spec: Any) -> None:
+        """Applies the settings before any tool, so that no pod starts without them."""
+        self.apply(settings(**spec))
+        self.wait("gatewaysettings/gateway", "Unused")
+
     def rolled_out(self) -> None:
         self.kubectl("rollout", "status", "deployment/rowveil", "--timeout=120s")
 

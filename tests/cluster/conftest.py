@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 import pytest
-from cluster import Database, Namespace, install_chart, kubectl, policy, secret, start_database, tool
+from agent import admin
+from cluster import Database, Namespace, eventually, install_chart, kubectl, policy, secret, start_database, tool
 
 NUMBERS = count(1)
 
@@ -47,8 +48,9 @@ def namespace(new_namespace: Callable[..., Namespace]) -> Namespace:
 def shop(namespace: Namespace) -> Namespace:
     """A namespace whose tool `shop` is served by two pods."""
     namespace.apply(tool(), policy())
+    eventually(namespace.rolled_out)
+    eventually(lambda: all('"shop":null' in admin(pod, "/report")[1] for pod in namespace.pods()))
     namespace.wait("databasetool/shop", "Serving")
-    namespace.rolled_out()
     return namespace
 
 

@@ -1,6 +1,7 @@
 """The gateway stays up."""
 
 import json
+import socket
 import ssl
 from pathlib import Path
 
@@ -52,10 +53,11 @@ def test_no_call_fails_under_steady_load(shop: Namespace, database: Database) ->
             shop.apply(policy(version=str(version)))
             shop.wait("disclosurepolicy/shop", "Enforced")
 
-        shop.apply(secret("second-db", url=database.url), tool("second", secret="second-db"))
+        shop.apply(secret("second-db", url=database.url), tool("second", secret="second-db", limits={"timeout": "5m"}))
         shop.wait("databasetool/second", "Serving")
-        settle(shop)
         assert Agent.of(shop).answers("second")
+        settle(shop)
+        assert {pod["spec"]["terminationGracePeriodSeconds"] for pod in shop.pods()} == {360}
 
         # Kustomize's generator gives a Secret a new name at each change.
         shop.apply(secret("shop-db-2", url=database.url), tool(secret="shop-db-2"))
@@ -71,8 +73,9 @@ def test_no_call_fails_under_steady_load(shop: Namespace, database: Database) ->
 
 def test_a_rotated_password_is_picked_up(namespace: Namespace, database: Database) -> None:
     url = database.add_user("rotating", "old")
-    namespace.apply(secret("shop-db", url=url), tool(), policy(), settings(replicas=1))
-    namespace.wait("gatewaysettings/gateway", "Applied")
+    namespace.configure(replicas=1)
+    namespace.apply(secret("shop-db", url=url), tool(), policy())
+    namespace.wait("databasetool/shop", "Serving")
     agent = Agent.of(namespace)
     assert agent.answers()
     pod = namespace.pods()[0]["metadata"]["uid"]
@@ -97,8 +100,10 @@ def test_one_operator_leads_and_another_takes_over(namespace: Namespace) -> None
 def test_settings_give_tls_a_public_url_and_an_audit_table(
     namespace: Namespace, database: Database, tmp_path: Path
 ) -> None:
-    namespace.apply(settings(replicas=1), tool(), policy())
+    namespace.configure(replicas=1)
+    namespace.apply(tool(), policy())
     namespace.wait("databasetool/shop", "Serving")
+    [old] = namespace.pods()
     namespace.apply(
         settings(
             replicas=1,
@@ -120,9 +125,13 @@ def test_settings_give_tls_a_public_url_and_an_audit_table(
     namespace.kubectl("create", "secret", "tls", "server-tls", f"--cert={certificate}", f"--key={key}")
     namespace.wait("gatewaysettings/gateway", "Applied")
     namespace.wait("databasetool/shop", "Serving")
+    # No node can lead a call to the old pod any more, however slowly it learns of the new one.
+    with pytest.raises(OSError):
+        socket.create_connection((old["status"]["podIP"], 8080), timeout=1)
     assert namespace.get("databasetool/shop")["status"]["endpoint"] == "https://data.example.com/mcp"
     [pod] = namespace.pods()
     assert pod["spec"]["containers"][0]["resources"]["limits"] == {"memory": "300Mi"}
+    assert pod["spec"]["terminationGracePeriodSeconds"] == 60
     assert pod["spec"]["nodeSelector"] and pod["spec"]["tolerations"][0]["key"] == "agents"
 
     agent = Agent(namespace.address(), namespace.token(), ssl.create_default_context(cafile=certificate))

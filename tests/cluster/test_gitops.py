@@ -56,7 +56,7 @@ def test_at_rest_nothing_is_written(shop: Namespace) -> None:
     pod, before = leader(), versions(shop)
     writes, passes = (metric(pod, f"rowveil_operator_{name}_total") for name in ("writes", "reconciles"))
     time.sleep(6)
-    assert metric(pod, "rowveil_operator_reconciles_total") > passes
+    eventually(lambda: metric(pod, "rowveil_operator_reconciles_total") > passes)
     assert metric(pod, "rowveil_operator_writes_total") == writes
 
     kubectl("--namespace", OPERATOR_NAMESPACE, "delete", "pod", pod["metadata"]["name"])
@@ -65,7 +65,8 @@ def test_at_rest_nothing_is_written(shop: Namespace) -> None:
 
 
 def test_drift_is_repaired(namespace: Namespace) -> None:
-    namespace.apply(tool(), policy(), settings(replicas=0))
+    namespace.configure(replicas=0)
+    namespace.apply(tool(), policy())
     namespace.wait("gatewaysettings/gateway", "Applied")
 
     def content() -> Manifest:
@@ -85,7 +86,8 @@ def test_drift_is_repaired(namespace: Namespace) -> None:
 
 
 def test_restarts_and_autoscalers_are_left_alone(namespace: Namespace) -> None:
-    namespace.apply(tool(), policy(), settings(replicas=0))
+    namespace.configure(replicas=0)
+    namespace.apply(tool(), policy())
     namespace.wait("gatewaysettings/gateway", "Applied")
     namespace.kubectl("rollout", "restart", "deployment/rowveil")
     # An autoscaler writes to the same subresource.
@@ -121,7 +123,7 @@ def test_keys_survive_pruning_and_can_be_brought(shop: Namespace) -> None:
     token = Agent.of(shop).value(EMAIL)
     generated = base64.b64decode(shop.get("secret/rowveil-keys")["data"]["key-1"]).decode()
     shop.kubectl("delete", "rowveil", "--all")
-    eventually(lambda: not shop.owned())
+    eventually(lambda: not shop.owned() and not shop.get("pods")["items"])
     shop.apply(tool(), policy())
     shop.wait("databasetool/shop", "Serving")
     assert Agent.of(shop).value(EMAIL) == token

@@ -13,13 +13,14 @@ from cluster import (
     NODE_ADDRESS,
     OPERATOR_NAMESPACE,
     ROOT,
+    Database,
     Namespace,
     Refused,
     eventually,
     leader,
     policy,
     run,
-    settings,
+    secret,
     tool,
 )
 
@@ -51,7 +52,8 @@ def collector() -> Iterator[Collector]:
 
 def test_telemetry_holds_no_sql_rule_or_value(namespace: Namespace, collector: Collector) -> None:
     endpoint, traces = collector
-    namespace.apply(settings(replicas=1, telemetry={"otlpEndpoint": endpoint, "logLevel": "debug"}), tool(), policy())
+    namespace.configure(replicas=1, telemetry={"otlpEndpoint": endpoint, "logLevel": "debug"})
+    namespace.apply(tool(), policy())
     namespace.wait("gatewaysettings/gateway", "Applied")
     namespace.wait("databasetool/shop", "Serving")
     [pod] = namespace.pods()
@@ -89,6 +91,59 @@ def test_telemetry_holds_no_sql_rule_or_value(namespace: Namespace, collector: C
         r"rowveil_\w+", "".join((CHART / "files" / n).read_text() for n in ("alerts.yaml", "dashboard.json"))
     )
     assert asked and [name for name in asked if name not in exported] == []
+
+
+CANARIES = """
+CREATE TABLE claims (code text CONSTRAINT canary_unique UNIQUE CONSTRAINT canary_check CHECK (code <> 'odd'), note text);
+INSERT INTO claims VALUES ('taken', 'write to canary@example.com');
+CREATE FUNCTION sing() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE WARNING 'canary_warning'; RAISE 'canary_trigger'; END $$;
+CREATE TRIGGER sing BEFORE INSERT ON claims FOR EACH ROW WHEN (NEW.code = 'loud') EXECUTE FUNCTION sing();
+GRANT INSERT ON claims TO claimant;
+"""
+
+
+def test_a_drivers_words_and_redacted_values_reach_no_signal(
+    namespace: Namespace, database: Database, collector: Collector
+) -> None:
+    endpoint, traces = collector
+    url = database.add_user("claimant", "canary-password")
+    database.sql(CANARIES)
+    claim = {"name": "claim", "writes": True, "sql": "INSERT INTO claims (code) VALUES (:code)"}
+    rules = policy("claims")
+    rules["spec"]["roles"][0] |= {
+        "operations": ["claim"],
+        "tables": [{"name": "claims", "allow": ["code"], "redact": ["note"]}],
+    }
+    namespace.configure(replicas=1, telemetry={"otlpEndpoint": endpoint, "logLevel": "debug"})
+    namespace.apply(
+        *(secret("right", url=url), secret("wrong", url=url.replace("-password", "-guess")), policy(), rules),
+        tool("claims", "right", "claims", operations=[claim | {"parameters": [{"name": "code", "type": "string"}]}]),
+        tool("locked-out", "wrong"),
+    )
+    namespace.wait("gatewaysettings/gateway", "Applied")
+    namespace.wait("databasetool/claims", "Serving")
+    namespace.wait("databasetool/locked-out", "AuthenticationFailed")
+    [pod] = namespace.pods()
+    agent = Agent(pod["status"]["podIP"], namespace.token())
+
+    anomalies = 'rowveil_anomalies_total{kind="repeated_conflicts"}'
+    replies = [agent.call("claim", {"code": code})[1] for code in ("odd", "loud", "taken")]
+    assert ["invalid_input" in reply for reply in replies] == [True, True, False] and "conflict" in replies[2]
+    assert metric(pod, anomalies) == 0
+    replies += [agent.call("claim", {"code": "taken"})[1] for _ in range(5)]
+    assert metric(pod, anomalies) == 1 and "query_exceeded_policy" in replies[-1]
+    replies += [agent.post("SELECT 1", "locked-out")[1], agent.post("SELECT note FROM claims", "claims")[1]]
+    assert "write to [redacted:email]" in replies[-1]
+
+    last = re.findall(r"op_[0-9a-f]+", replies[-1])[0]
+    eventually(lambda: last.encode() in traces)
+    eventually(lambda: "AuthenticationFailed" in namespace.kubectl("get", "events"))
+    signals = [*replies, traces.decode("latin-1"), namespace.kubectl("get", "rowveil,events", "--output=json")]
+    for program in (pod, leader()):
+        name = program["metadata"]
+        signals += [admin(program, "/metrics")[1], Namespace(name["namespace"]).kubectl("logs", name["name"])]
+    for text in [*signals, admin(pod, "/report")[1]]:
+        assert "canary" not in text and database.address not in text, text
 
 
 def test_the_chart_renders_its_options_and_refuses_a_misspelt_one() -> None:

@@ -72,7 +72,8 @@ def test_an_author_can_use_only_the_secrets_that_it_can_read(namespace: Namespac
     namespace.kubectl("create", "role", "reader", "--verb=get", "--resource=secrets", "--resource-name=team-db")
     for role in ("author", "reader"):
         namespace.kubectl("create", "rolebinding", role, f"--role={role}", "--user=author")
-    namespace.apply(settings(replicas=0))
+    eventually(lambda: may(namespace, "author", "get", "secret/team-db"))
+    namespace.configure(replicas=0)
     for manifest in naming("shop-db"):
         with pytest.raises(Refused, match='you may not read the Secret "shop-db"'):
             namespace.apply(manifest, user="author")

@@ -72,12 +72,12 @@ def test_each_fault_is_named_and_clears_by_itself(namespace: Namespace, database
     assert argo_health(namespace.get("databasetool/password")) == "Degraded"
     namespace.wait("databasetool/shop", "Serving")
     assert Agent.of(namespace).answers("shop")
+    namespace.rolled_out()
     reports = "".join(admin(pod, "/report")[1] for pod in namespace.pods())
     assert "PolicyMismatch" in reports and "OperationInvalid" in reports
     assert [word for word in ("support", "refunds", "count_orders", "odrers") if word in reports] == []
-    shown = namespace.kubectl("get", "rowveil,events", "--output=yaml") + namespace.kubectl(
-        "logs", "deployment/rowveil"
-    )
+    logs = "".join(namespace.kubectl("logs", pod["metadata"]["name"]) for pod in namespace.pods())
+    shown = namespace.kubectl("get", "rowveil,events", "--output=yaml") + logs
     assert "canary-password" not in shown and "forgetful" not in shown
 
     database.sql("CREATE TABLE refunds (id integer)")
@@ -88,16 +88,20 @@ def test_each_fault_is_named_and_clears_by_itself(namespace: Namespace, database
         counter("SELECT count(*) FROM orders"),
     )
     namespace.kubectl("wait", "--for=condition=Ready", "rowveil", "--all", "--timeout=120s")
-    for found in namespace.get("rowveil")["items"]:
-        assert [condition["type"] for condition in found["status"]["conditions"]] == ["Ready"]
-        assert found["status"]["observedGeneration"] == found["metadata"]["generation"]
+
+    def is_current(found: Manifest) -> bool:
+        kinds = [condition["type"] for condition in found["status"]["conditions"]]
+        return kinds == ["Ready"] and found["status"]["observedGeneration"] == found["metadata"]["generation"]
+
+    eventually(lambda: all(map(is_current, namespace.get("rowveil")["items"])))
     assert argo_health(namespace.get("databasetool/password")) == "Healthy"
-    for kind, name, wanted in [
-        ("DatabaseTool", "password", {("Warning", "AuthenticationFailed"), ("Normal", "Serving")}),
-        ("DisclosurePolicy", "invalid", {("Warning", "InvalidSpec"), ("Normal", "Enforced")}),
-    ]:
+
+    def events(kind: str, name: str) -> set[tuple[str, str]]:
         selector = f"--field-selector=involvedObject.kind={kind},involvedObject.name={name}"
-        assert wanted <= {(event["type"], event["reason"]) for event in namespace.get("events", selector)["items"]}
+        return {(event["type"], event["reason"]) for event in namespace.get("events", selector)["items"]}
+
+    eventually(lambda: events("DatabaseTool", "password") >= {("Warning", "AuthenticationFailed"), ("Normal", "Serving")})
+    eventually(lambda: events("DisclosurePolicy", "invalid") >= {("Warning", "InvalidSpec"), ("Normal", "Enforced")})
     header, row = (line.split() for line in namespace.kubectl("get", "databasetool/shop").splitlines())
     assert (
         dict(zip(header, row, strict=True)).items() >= {"READY": "True", "REASON": "Serving", "POLICY": "shop"}.items()
@@ -110,7 +114,8 @@ def test_each_fault_is_named_and_clears_by_itself(namespace: Namespace, database
 
 
 def test_pods_that_cannot_run_are_explained(namespace: Namespace) -> None:
-    namespace.apply(tool(), policy(), settings(nodeSelector={"disk": "none"}))
+    namespace.configure(nodeSelector={"disk": "none"})
+    namespace.apply(tool(), policy())
     assert "Unschedulable" in namespace.wait("databasetool/shop", "GatewayUnavailable")["message"]
     namespace.apply(settings(resources={"requests": {"cpu": 2}, "limits": {"cpu": 1}}))
     assert "limit" in namespace.wait("gatewaysettings/gateway", "ApplyFailed")["message"]
