@@ -20,7 +20,6 @@ pub use record::{Anomaly, Diagnostic, Intent, Sealed};
 use record::{Entry, Kind, Loaded};
 pub use reveal::RevealArgs;
 pub use review::Args;
-use serde_json::value::RawValue;
 pub use sink::{Login, Sink};
 use tokio::sync::{mpsc, oneshot};
 use writer::{Request, Writer};
@@ -71,11 +70,11 @@ impl Audit {
     }
 
     /// Records a call, and returns the envelope's JSON for the reply.
-    pub async fn call(&self, envelope: &Envelope<'_>, sealed: &Sealed<'_>) -> Result<Box<RawValue>, Unrecorded> {
+    pub async fn call(&self, envelope: &Envelope<'_>, sealed: &Sealed<'_>) -> Result<String, Unrecorded> {
         let json = envelope.to_json();
         // The envelope is serialized once. The record's copy differs only in its last field.
         let digest = envelope.integrity.digest.as_ref();
-        let head = json.get().strip_suffix("\"}}").and_then(|rest| rest.strip_suffix(digest)).ok_or(Unrecorded)?;
+        let head = json.strip_suffix("\"}}").and_then(|rest| rest.strip_suffix(digest)).ok_or(Unrecorded)?;
         let clear = [head, &keyed_digest(self.keys.current(), digest), "\"}}"].concat().into_bytes();
         self.record(Entry { kind: Kind::Call, clear, sealed: None }.sealing(sealed)).await?;
         Ok(json)

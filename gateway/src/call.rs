@@ -17,7 +17,6 @@ use std::sync::{Arc, Weak};
 use arc_swap::ArcSwap;
 use rowveil_crds::Contract;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use tokio::sync::{Mutex, RwLock, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -87,7 +86,8 @@ pub struct Reply {
     /// Whether the object is also the structured content.
     pub structured: bool,
     pub is_error: bool,
-    pub envelope: Box<RawValue>,
+    /// As JSON.
+    pub envelope: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

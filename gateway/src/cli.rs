@@ -20,6 +20,7 @@ use crate::{
     audit, author,
     call::{Caller, Gateway},
     demo,
+    engine::sqlite::STACK_BYTES,
     identity::{Attributes, Identity},
     telemetry::{self, LogFormat},
 };
@@ -90,7 +91,8 @@ pub fn main() -> ExitCode {
         Command::Serve(_) => telemetry::init(LogFormat::Text, Level::INFO),
         _ => telemetry::init(LogFormat::Text, Level::WARN),
     };
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(command));
         // A read of standard input may still be blocking one of its threads.
         runtime.shutdown_background();

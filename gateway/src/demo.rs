@@ -17,7 +17,6 @@ use rmcp::{
 };
 use rowveil_crds::{manifest::Manifests, policy::ApiKeySubject};
 use serde_json::{Value, json};
-use sqlx::{ConnectOptions, Connection, sqlite::SqliteConnectOptions};
 
 use crate::{
     audit,
@@ -73,10 +72,7 @@ pub async fn run(Args { serve, listen }: Args) -> anyhow::Result<ExitCode> {
 
 /// The example admits ServiceAccounts, so here `key` takes their place.
 async fn open_shop(folder: &Path, key: &str) -> anyhow::Result<Arc<Gateway>> {
-    let options = SqliteConnectOptions::new().filename(folder.join("shop.db"));
-    let mut database = options.clone().create_if_missing(true).pragma("synchronous", "OFF").connect().await?;
-    sqlx::raw_sql(SHOP).execute(&mut database).await?;
-    database.close().await?;
+    rusqlite::Connection::open(folder.join("shop.db"))?.execute_batch(&["PRAGMA synchronous = OFF;", SHOP].concat())?;
 
     let mut manifests = Manifests::read(MANIFESTS);
     let roles = manifests.policies.iter_mut().flat_map(|policy| &mut policy.spec.roles);

@@ -8,13 +8,11 @@ pub mod id;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 pub use by_query::ByQuery;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 /// The envelope's key in a result's `_meta`.
@@ -44,8 +42,8 @@ pub struct Envelope<'a> {
 }
 
 impl Envelope<'_> {
-    pub fn to_json(&self) -> Box<RawValue> {
-        serde_json::value::to_raw_value(self).unwrap_or_default()
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
     }
 }
 
@@ -90,14 +88,14 @@ pub struct Policy<'a> {
     /// The policy's stamp. Where a batch spans policies, the stamps are joined with commas.
     pub version: Text<'a>,
     pub decision_id: Text<'a>,
-    pub decisions: ByQuery<'a, Decision>,
+    pub decisions: ByQuery<'a, Decision<'a>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Decision {
+pub struct Decision<'a> {
     pub decision: Verdict,
     /// The rules that decided. A refusal names none, since hidden and absent things must look alike.
-    pub rules: Arc<[String]>,
+    pub rules: Cow<'a, [String]>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -118,7 +116,7 @@ pub struct Source<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub database_role: Option<Text<'a>>,
     /// The tables and views read; for a merge, the queries.
-    pub relations: Arc<[String]>,
+    pub relations: Cow<'a, [String]>,
     /// A digest of the catalog as the role sees it.
     pub schema_version: Text<'a>,
     pub node: Node,
@@ -150,7 +148,7 @@ pub struct Scope<'a> {
     pub connection: Text<'a>,
     pub role: Text<'a>,
     /// The tables of which the role sees only some rows.
-    pub filtered: Arc<[String]>,
+    pub filtered: Cow<'a, [String]>,
     pub limits: Limits,
     /// The rows skipped before this page.
     pub offset: u64,
@@ -212,13 +210,13 @@ pub enum Cut {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Handling<'a> {
     /// The output columns, in order.
-    pub columns: Arc<[Column]>,
+    pub columns: Vec<Column<'a>>,
     /// Each treated column that the query used anywhere, with its treatment: the reply's `handling`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub treated: Cow<'a, BTreeMap<String, String>>,
     /// The source columns that the query used without returning them: to filter, join, group or sort.
-    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
-    pub predicates: Arc<[String]>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub predicates: Vec<Text<'a>>,
     /// The classes of value that the detector replaced.
     pub redacted: Vec<Text<'a>>,
     pub aggregation: Aggregation,
@@ -227,12 +225,12 @@ pub struct Handling<'a> {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Column {
-    pub name: String,
+pub struct Column<'a> {
+    pub name: Text<'a>,
     /// The source columns, each as `table.column`.
-    pub from: Vec<String>,
+    pub from: Vec<Text<'a>>,
     /// The treatment and the version of its algorithm, such as `allow/1`, `tokenized/1` or `year/1`.
-    pub treatment: String,
+    pub treatment: Text<'a>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod cancellation;
+mod direct;
 mod http;
 mod listener;
 mod mending;
@@ -16,12 +17,13 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
         CallToolRequestParams, CallToolResponse, DiscoverResult, Implementation, InitializeRequestParams,
-        InitializeResult, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
-        SubscriptionFilter,
+        InitializeResult, ListToolsResult, PaginatedRequestParams, RequestId, RequestMetaObject, ServerCapabilities,
+        ServerConfig, SubscriptionFilter,
     },
     service::{NotificationContext, RequestContext, SubscriptionContext},
 };
 use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
 
 pub use self::{
     http::Endpoint,
@@ -46,7 +48,27 @@ enum Handler {
 struct Admitted {
     caller: Caller,
     client: Option<cancellation::Client>,
-    deferred: Option<result::Deferred>,
+}
+
+/// What a tool call's transport knows of it.
+struct Wire<'a> {
+    id: &'a RequestId,
+    meta: &'a RequestMetaObject,
+    headers: Option<&'a ::http::HeaderMap>,
+    cancel: CancellationToken,
+}
+
+impl Admitted {
+    async fn call(&self, params: CallToolRequestParams, Wire { id, meta, headers, cancel }: Wire<'_>) -> Reply {
+        let header = || headers?.get("traceparent")?.to_str().ok();
+        let _registration = self.client.as_ref().map(|client| client.register(id.clone(), cancel.clone()));
+        let context = Context {
+            traceparent: meta.get_traceparent().or_else(header).map(str::to_owned),
+            cancel,
+            input_schema_version: schema_version(&params.name),
+        };
+        Box::pin(dispatch(&self.caller, &params.name, params.arguments.unwrap_or_default(), context)).await
+    }
 }
 
 impl Handler {
@@ -57,7 +79,7 @@ impl Handler {
                 admitted.ok_or_else(|| ErrorData::internal_error("The request has no caller.", None))
             }
             Self::Stdio(desktop) => match desktop.caller() {
-                Ok(caller) => Ok(Arc::new(Admitted { caller, client: None, deferred: None })),
+                Ok(caller) => Ok(Arc::new(Admitted { caller, client: None })),
                 Err(failure) => Err(ErrorData::invalid_request(format!("{failure} The server's log says why."), None)),
             },
         }
@@ -79,7 +101,7 @@ async fn dispatch(caller: &Caller, tool: &str, given: Map<String, Value>, contex
             Err(problem) => Err(Failure::invalid(problem)),
         },
         tools::LIST_CONNECTIONS => Ok(discovery::connections(caller).await),
-        operation => return caller.operate(operation, given, context).await,
+        operation => return Box::pin(caller.operate(operation, given, context)).await,
     };
     caller.answer(tool, &given, answer, context).await
 }
@@ -133,20 +155,11 @@ impl ServerHandler for Handler {
         request: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let admitted = self.admitted(&request)?;
-        let Admitted { caller, client, deferred } = &*admitted;
-        let header = || http_parts(&request)?.headers.get("traceparent")?.to_str().ok();
-        let context = Context {
-            traceparent: request.meta.get_traceparent().or_else(header).map(str::to_owned),
-            // rmcp sends nothing once its own token is cancelled, but the sender of a notice is still listening.
-            cancel: if client.is_some() { request.ct.child_token() } else { request.ct.clone() },
-            input_schema_version: schema_version(&params.name),
-        };
-        let _registration = client.as_ref().map(|client| client.register(request.id.clone(), context.cancel.clone()));
-        let reply = Box::pin(dispatch(caller, &params.name, params.arguments.unwrap_or_default(), context)).await;
-        Ok(CallToolResponse::from(match deferred {
-            Some(deferred) => deferred.outline(reply),
-            None => result::complete(reply),
-        }))
+        // rmcp sends nothing once its own token is cancelled, but the sender of a notice is still listening.
+        let cancel = if admitted.client.is_some() { request.ct.child_token() } else { request.ct.clone() };
+        let headers = http_parts(&request).map(|parts| &parts.headers);
+        let reply = admitted.call(params, Wire { id: &request.id, meta: &request.meta, headers, cancel }).await;
+        Ok(result::tree(reply).into())
     }
 
     async fn on_initialized(&self, notice: NotificationContext<RoleServer>) {

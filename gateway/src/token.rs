@@ -5,7 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use aes_siv::siv::{Aes128Siv, IV_SIZE};
+use aes::Aes128Enc;
+use aes_siv::siv::{CmacSiv, IV_SIZE};
 use aes_siv::{KeyInit, Tag};
 
 use crate::keys::{Key, KeyId, Keys};
@@ -65,27 +66,13 @@ impl Tokenizer {
         &self.salt
     }
 
-    /// Appends the token for a value's canonical text. It needs no escaping beyond what `class` needs.
+    pub fn encoder(&self) -> Encoder<'_> {
+        Encoder { scope: self, cipher: None, plain: Vec::new(), token: Vec::new() }
+    }
+
+    /// Appends one token. For many, an [`Encoder`] is faster.
     pub fn encode(&self, class: &str, value: &str, out: &mut String) {
-        let start = out.len();
-        out.extend([PREFIX, class, &self.header]);
-
-        let size = padded_size(FINGERPRINT + value.len());
-        let (mut small, mut large) = ([PADDING; 72], Vec::new());
-        let plain = small.get_mut(..size).unwrap_or_else(|| {
-            large.resize(size, PADDING);
-            &mut large
-        });
-        let (fingerprint, rest) = plain.split_at_mut(FINGERPRINT);
-        fingerprint.copy_from_slice(&self.fingerprint);
-        rest.split_at_mut(value.len()).0.copy_from_slice(value.as_bytes());
-
-        let header = out.as_bytes().split_at(start).1;
-        // The cipher refuses only more than 126 headers.
-        if let Ok(tag) = cipher(self.keys.current()).encrypt_inout_detached([header], (&mut *plain).into()) {
-            write_digits(&tag, out);
-            write_digits(plain, out);
-        }
+        out.push_str(self.encoder().encode(class, value));
     }
 
     /// The value behind a token, if the token is authentic and of this class and scope.
@@ -96,6 +83,38 @@ impl Tokenizer {
         let current = key.id() == self.keys.current().id();
         let expected = if current { self.fingerprint } else { secrets(&key, &self.scope).0 };
         (fingerprint == expected).then_some(value)
+    }
+}
+
+/// Makes one token after another, with one key schedule and the same buffers.
+pub struct Encoder<'a> {
+    scope: &'a Tokenizer,
+    cipher: Option<Box<CmacSiv<Aes128Enc>>>,
+    plain: Vec<u8>,
+    token: Vec<u8>,
+}
+
+impl Encoder<'_> {
+    /// The token for a value's canonical text.
+    pub fn encode(&mut self, class: &str, value: &str) -> &str {
+        let Self { scope, plain, token, .. } = self;
+        let size = padded_size(FINGERPRINT + value.len());
+        plain.clear();
+        plain.reserve(size);
+        plain.extend_from_slice(&scope.fingerprint);
+        plain.extend_from_slice(value.as_bytes());
+        plain.resize(size, PADDING);
+        token.clear();
+        token.reserve(2 * size + 64);
+        [PREFIX, class, &scope.header].into_iter().for_each(|part| token.extend_from_slice(part.as_bytes()));
+
+        let cipher = self.cipher.get_or_insert_with(|| Box::new(cipher(scope.keys.current())));
+        // The cipher refuses only more than 126 headers.
+        if let Ok(tag) = cipher.encrypt_inout_detached([&*token], plain.as_mut_slice().into()) {
+            write_digits(&tag, token);
+            write_digits(plain, token);
+        }
+        str::from_utf8(token).unwrap_or_default()
     }
 }
 
@@ -149,8 +168,9 @@ impl<'a> Parts<'a> {
     }
 }
 
-fn cipher(key: &Key) -> Aes128Siv {
-    Aes128Siv::new(&key.tokens.into())
+/// SIV never runs AES backwards, so it needs only half of the key schedule.
+fn cipher(key: &Key) -> CmacSiv<Aes128Enc> {
+    CmacSiv::new(&key.tokens.into())
 }
 
 fn secrets(key: &Key, scope: &[u8]) -> ([u8; FINGERPRINT], [u8; 16]) {
@@ -163,15 +183,17 @@ fn padded_size(length: usize) -> usize {
     [24, 40, 56, 72].into_iter().find(|size| length <= *size).unwrap_or(length.next_power_of_two())
 }
 
-fn write_digits(bytes: &[u8], out: &mut String) {
+fn write_digits(bytes: &[u8], out: &mut Vec<u8>) {
+    /// Parts of four digits, whose divisions need not wait for each other.
+    const PART: u64 = 62u64.pow(4);
+    let digits = |part: u64| {
+        let (high, low) = (part as u32 / (62 * 62), part as u32 % (62 * 62));
+        [high / 62, high % 62, low / 62, low % 62].map(|digit| DIGITS.get(digit as usize).copied().unwrap_or_default())
+    };
     for chunk in bytes.as_chunks().0 {
-        let mut number = u64::from_be_bytes(*chunk);
-        let mut group = [0; GROUP];
-        for digit in group.iter_mut().rev() {
-            *digit = DIGITS.get((number % 62) as usize).copied().unwrap_or_default();
-            number /= 62;
-        }
-        out.push_str(str::from_utf8(&group).unwrap_or_default());
+        let number = u64::from_be_bytes(*chunk);
+        let parts = [digits(number / (PART * PART)), digits(number / PART % PART), digits(number % PART)];
+        out.extend_from_slice(parts.as_flattened().last_chunk().unwrap_or(&[0; GROUP]));
     }
 }
 

@@ -1,6 +1,7 @@
 //! From a caller's arguments to a reply: values, limits, receipts, recovery, sources and operations.
 
 mod budgets;
+mod cascades;
 mod connections;
 mod limits;
 mod operations;

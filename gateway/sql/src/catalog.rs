@@ -50,6 +50,10 @@ pub(crate) struct Filter {
     pub(crate) template: Template,
     /// The columns of the table that it reads.
     pub(crate) columns: BTreeSet<usize>,
+    /// Those of `columns` that `rows` reads, rather than `through` alone.
+    pub(crate) compared: BTreeSet<usize>,
+    /// The table that `through` names.
+    pub(crate) parent: Option<Arc<Relation>>,
     /// Whether a subquery in it reads the same table, or looks its key up in a view.
     pub(crate) may_read_itself: bool,
 }

@@ -93,6 +93,8 @@ pub(crate) struct Traits {
     pub(crate) operators: &'static [&'static str],
     /// Those of `operators` that never raise an error.
     pub(crate) total_operators: &'static [&'static str],
+    /// Whether `resolve::total` knows where its arithmetic overflows.
+    pub(crate) has_known_bounds: bool,
     /// Whether `CONCAT` leaves out a NULL rather than giving NULL.
     pub(crate) concat_skips_nulls: bool,
     /// The function that gives a value's length in bytes, if the size of a row must be bounded in SQL.

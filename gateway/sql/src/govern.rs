@@ -11,6 +11,7 @@ use crate::parse::{Lexed, Literal};
 use crate::plan::Plan;
 use crate::refusal::Result;
 use crate::resolve::{Resolver, Variables};
+use crate::skim;
 
 /// A plan, with the literals of the query that it was asked for.
 #[derive(Clone, Debug)]
@@ -37,12 +38,15 @@ impl Catalog {
     /// Governs a caller's own query, which must be one `SELECT`.
     pub fn govern(&self, sql: &str) -> Result<Governed> {
         let engine = self.engine();
+        if let Some((key, literals)) = skim::shape(sql)
+            && let Some(plan) = self.cached_plan(&key, &literals)
+        {
+            return Ok(Governed { engine, plan, literals });
+        }
         let lexed = Lexed::new(engine.dialect(), sql)?;
         let (key, literals) = lexed.shape();
-        let fits =
-            |shape: &Arc<Shape>| shape.fixed.iter().all(|(index, literal)| literals.get(*index) == Some(literal));
-        if let Some(shape) = self.shapes.get(&key).filter(fits) {
-            return Ok(Governed { engine, plan: shape.plan.clone(), literals });
+        if let Some(plan) = self.cached_plan(&key, &literals) {
+            return Ok(Governed { engine, plan, literals });
         }
         let plan = Arc::new(self.plan(lexed, Variables::None)?);
         let free = plan.template.free_literals(literals.len());
@@ -57,6 +61,11 @@ impl Catalog {
         let (_, literals) = lexed.shape();
         let plan = Arc::new(self.plan(lexed, Variables::Parameters(&operation.parameters))?);
         Ok(Governed { engine: self.engine(), plan, literals })
+    }
+
+    fn cached_plan(&self, key: &str, literals: &[Literal]) -> Option<Arc<Plan>> {
+        let shape = self.shapes.get(key)?;
+        shape.fixed.iter().all(|(index, literal)| literals.get(*index) == Some(literal)).then(|| shape.plan.clone())
     }
 
     fn plan(&self, lexed: Lexed<'_>, variables: Variables<'_>) -> Result<Plan> {

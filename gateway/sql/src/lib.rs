@@ -18,6 +18,7 @@ mod print;
 mod refusal;
 mod resolve;
 mod schema;
+mod skim;
 mod write;
 
 pub use bind::{Argument, Attributes, Bindings, Prepared, Scalar, Statement, Tokens};

@@ -40,6 +40,11 @@ impl Literal {
         }
     }
 
+    /// Stands for it in a query's shape.
+    pub(crate) fn placeholder(&self) -> [char; 2] {
+        ['\0', char::from(b'a' + self.kind() as u8)]
+    }
+
     pub(crate) fn text(&self) -> &str {
         let (Self::Number(text) | Self::Text(text)) = self;
         text
@@ -143,7 +148,7 @@ impl<'a> Lexed<'a> {
                 _ => continue,
             };
             key.push_str(text.get(done..mark.bytes.start).unwrap_or_default());
-            key.extend(['\0', char::from(b'a' + literal.kind() as u8)]);
+            key.extend(literal.placeholder());
             done = mark.bytes.end;
             literals.push(literal);
         }

@@ -48,6 +48,8 @@ pub struct Output {
 pub struct Source {
     pub table: String,
     pub column: String,
+    /// `table.column`.
+    pub label: String,
     pub treatment: Treatment,
 }
 

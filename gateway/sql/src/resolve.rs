@@ -20,6 +20,7 @@ mod query;
 mod scope;
 mod select;
 mod table_function;
+mod total;
 mod value;
 mod window;
 mod with;
@@ -74,6 +75,8 @@ pub(crate) struct Resolver<'a> {
     ungrouped: Option<String>,
     /// Whether a subquery keeps some of its rows without saying which.
     has_arbitrary_rows: bool,
+    /// Whether anything so far has been cast to a composite type.
+    casts_to_rows: bool,
     /// How many times a parameter that the caller chooses has been used.
     parameter_uses: usize,
 
@@ -110,6 +113,7 @@ impl<'a> Resolver<'a> {
             predicates: BTreeSet::new(),
             ungrouped: None,
             has_arbitrary_rows: false,
+            casts_to_rows: false,
             parameter_uses: 0,
             is_positive: false,
             text_matters: 0,
@@ -133,7 +137,13 @@ impl<'a> Resolver<'a> {
         let has_key = relation.primary_key.iter().any(|position| columns.contains(position));
         let mut others = self.draft.scans.iter().skip(1).map(|scan| &scan.table);
         let may_read_itself = others.any(|other| Arc::ptr_eq(&other.relation, relation) || has_key && other.is_view());
-        Ok(Filter { may_read_itself, template: self.draft.finish(&sql!("({})", value.sql))?, columns })
+        Ok(Filter {
+            may_read_itself,
+            template: self.draft.finish(&sql!("({})", value.sql))?,
+            compared: columns.clone(),
+            columns,
+            parent: None,
+        })
     }
 
     /// A name that nothing else in the statement has.

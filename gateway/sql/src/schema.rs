@@ -1,6 +1,7 @@
 //! A database's live schema, before any policy.
 
 mod read;
+mod trigger;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -73,6 +74,9 @@ pub struct Column {
     pub comment: Option<String>,
     /// Whether the database gives each new row a value that no other has.
     pub(crate) auto_increments: bool,
+    /// Whether a trigger may replace the value that is inserted. Known only on MySQL.
+    pub(crate) set_on_insert: bool,
+    pub(crate) set_on_update: bool,
     /// Left out of `*`, as MySQL's `INVISIBLE` columns are.
     pub(crate) invisible: bool,
     /// Whether every value is short, so that a row's size needs no check.
@@ -85,6 +89,8 @@ pub struct Column {
     pub(crate) collation: Option<String>,
     /// The fields of a composite type.
     pub(crate) fields: Option<Arc<[String]>>,
+    /// The fields of each element, in an array of a composite type.
+    pub(crate) element_fields: Option<Arc<[String]>>,
 }
 
 /// As much of a type as the policy needs.
@@ -127,8 +133,36 @@ pub struct ForeignKey {
     pub parent_schema: String,
     pub parent: String,
     pub parent_columns: Vec<String>,
-    /// Whether a change to the parent changes this table's rows: `CASCADE`, `SET NULL` or `SET DEFAULT`.
-    pub cascades: bool,
+    pub(crate) on_delete: Action,
+    pub(crate) on_update: Action,
+    /// Those of `columns` that [`Action::Detach`] sets when the parent is deleted.
+    pub(crate) emptied_on_delete: Vec<usize>,
+    /// A partition's copy of a key of the table above it.
+    pub(crate) is_inherited: bool,
+}
+
+/// What a foreign key does to the rows that refer to a changed parent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Restrict,
+    Cascade,
+    /// `SET NULL` or `SET DEFAULT`.
+    Detach,
+    /// MySQL does not tell a user who may only read the table.
+    Unknown,
+}
+
+impl Action {
+    pub(crate) fn may_cascade(self) -> bool {
+        matches!(self, Self::Cascade | Self::Unknown)
+    }
+}
+
+impl ForeignKey {
+    /// Whether a change to the parent may change this table's rows.
+    pub fn cascades(&self) -> bool {
+        self.on_delete != Action::Restrict || self.on_update != Action::Restrict
+    }
 }
 
 /// All overloads of one name in one schema.

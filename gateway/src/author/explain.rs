@@ -162,7 +162,7 @@ fn decide(served: Served<'_>, view: &RoleView<'_>, sql: &str, attributes: &Attri
 }
 
 impl Origin {
-    fn of(Source { table, column, treatment }: &Source) -> Self {
+    fn of(Source { table, column, treatment, .. }: &Source) -> Self {
         Self { table: table.clone(), column: column.clone(), treatment: text::treatment(Some(treatment)) }
     }
 

@@ -9,6 +9,7 @@ use rowveil_sql::{Argument, Bindings, Catalog, Governed, Plan, Statement};
 use tokio::time::Instant;
 
 use super::merge;
+use super::spelling::RESERVED_KEY;
 use super::{Attempts, Batch, Body, Call, Caller, Connection, Context, Discloser, Fitted, Format, Item, Origin, Reply};
 use crate::budget::Budget;
 use crate::engine::{self, Cause, Fault, Query, Row, Sink};
@@ -70,6 +71,9 @@ fn check(batch: &Batch) -> Result<(), Failure> {
     for name in batch.queries.iter().map(|query| query.name.as_str()) {
         if name.len() > MAX_NAME_BYTES {
             return Err(Failure::invalid(format!("A query's name is at most {MAX_NAME_BYTES} bytes long.")));
+        }
+        if name == RESERVED_KEY {
+            return Err(Failure::invalid(format!("A query cannot be named {name:?}.")));
         }
         if batch.merge.is_some() && name == merge::NAME {
             return Err(Failure::invalid(format!("The merge's result is named {name:?}. Rename that query.")));

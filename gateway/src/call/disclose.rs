@@ -11,7 +11,7 @@ use crate::detector::{self, Classes};
 use crate::engine::{Cause, Cell, Fault, Kind, Row};
 use crate::envelope::Cut;
 use crate::merge::Rows;
-use crate::token::Tokenizer;
+use crate::token::{Encoder, Tokenizer};
 
 /// The only way from a row to a page.
 pub(crate) struct Discloser<'a> {
@@ -22,7 +22,7 @@ pub(crate) struct Discloser<'a> {
 }
 
 struct Values<'a> {
-    tokens: &'a Tokenizer,
+    tokens: Encoder<'a>,
     redacted: Classes,
 }
 
@@ -31,17 +31,26 @@ impl<'a> Discloser<'a> {
         let names = plan.outputs.iter().map(|output| output.name.as_str());
         let page = Page::new(names, format, item.max_rows, item.max_bytes);
         let kept = item.kept.as_ref().map(|_| Rows::new());
-        Self { plan: plan.clone(), values: Values { tokens, redacted: Classes::default() }, page, kept }
+        Self {
+            plan: plan.clone(),
+            values: Values { tokens: tokens.encoder(), redacted: Classes::default() },
+            page,
+            kept,
+        }
     }
 
     /// `Break` once the page is full.
     pub fn row(&mut self, row: &dyn Row) -> ControlFlow<()> {
         self.page.begin_row()?;
-        if self.plan.flags_oversized_rows && row.cell(row.width().saturating_sub(1)).is_some() {
+        let width = row.width();
+        if self.plan.flags_oversized_rows && row.cell(width.saturating_sub(1)).is_some() {
             return self.page.overflow(Cut::Cell);
         }
         let (mut at, mut copy) = (0, Vec::new());
         for output in &self.plan.outputs {
+            if at + output.disclosure.cells() > width {
+                return self.page.overflow(Cut::Cell);
+            }
             let cell = self.values.disclose(&output.disclosure, row, at);
             self.page.cell(cell.as_ref().map(|cell| (cell.kind, &*cell.text)))?;
             at += output.disclosure.cells();
@@ -75,7 +84,7 @@ impl<'a> Discloser<'a> {
 
 impl Values<'_> {
     /// The value whose cells start at `at`.
-    fn disclose<'r>(&mut self, disclosure: &Disclosure, row: &'r dyn Row, at: usize) -> Option<Cell<'r>> {
+    fn disclose<'r>(&'r mut self, disclosure: &Disclosure, row: &'r dyn Row, at: usize) -> Option<Cell<'r>> {
         match disclosure {
             Disclosure::Verbatim => row.cell(at),
             Disclosure::Scan => row.cell(at).map(|cell| match cell.kind {
@@ -87,13 +96,13 @@ impl Values<'_> {
                 Kind::Binary => Cell { kind: Kind::Text, text: "[redacted:binary]".into() },
                 _ => self.scan(cell),
             }),
-            Disclosure::Token(token) => row.cell(at).map(|cell| {
-                let mut text = String::with_capacity(112);
-                self.tokens.encode(&token.class, token.plain(&cell.text), &mut text);
-                Cell { kind: Kind::Text, text: text.into() }
-            }),
+            Disclosure::Token(token) => {
+                let text = self.tokens.encode(&token.class, token.plain(&row.cell(at)?.text));
+                Some(Cell { kind: Kind::Text, text: text.into() })
+            }
             Disclosure::Joined { parts, nulls } => {
-                let parts = parts.iter().zip(at..).map(|(part, at)| Some(self.disclose(part, row, at)?.text));
+                let parts =
+                    parts.iter().zip(at..).map(|(part, at)| Some(self.disclose(part, row, at)?.text.into_owned()));
                 let mut parts = parts.collect::<Vec<_>>().into_iter();
                 let text = match nulls {
                     Nulls::Propagate => parts.collect::<Option<String>>()?,

@@ -92,7 +92,7 @@ impl Call<'_> {
             let scope = envelope::Scope {
                 connection: merge::NAME.into(),
                 role: envelope.identity.role.clone().unwrap_or_default(),
-                filtered: [].into(),
+                filtered: Cow::default(),
                 limits: envelope::Limits { rows: item.max_rows, bytes: item.max_bytes, timeout_ms, cost: None },
                 offset: item.offset,
             };
@@ -104,7 +104,7 @@ impl Call<'_> {
                 inherit_treatment(column, inputs, envelope);
             }
             let handling = envelope::Handling {
-                columns: columns.into(),
+                columns,
                 treated: Cow::Borrowed(&plan.handling),
                 predicates: plan.predicates.iter().map(label).collect(),
                 redacted: item.redacted.names().map(Text::from).collect(),
@@ -119,7 +119,7 @@ impl Call<'_> {
         }
     }
 
-    fn source<'b>(&self, item: &Item<'_>, connection: &'b Connection, origin: &'b Origin) -> envelope::Source<'b> {
+    fn source<'b>(&self, item: &'b Item<'_>, connection: &'b Connection, origin: &'b Origin) -> envelope::Source<'b> {
         let schema = &origin.live.schema;
         // The database's own id for a snapshot would count the writes to rows that the role cannot see.
         let transaction = [&self.operation_id, connection.name()].concat();
@@ -193,7 +193,7 @@ fn join<'a>(parts: impl Iterator<Item = &'a str>) -> Option<Text<'a>> {
     })
 }
 
-fn scope<'a>(item: &Item<'_>, connection: &'a Connection) -> envelope::Scope<'a> {
+fn scope<'a>(item: &'a Item<'_>, connection: &'a Connection) -> envelope::Scope<'a> {
     let limits = &connection.spec().limits;
     let plan = item.plan.as_deref();
     envelope::Scope {
@@ -215,7 +215,7 @@ fn outcome<'a>(item: &Item<'_>) -> envelope::Outcome<'a> {
     let completion = item.outcome.as_ref().err().map(|failure| failure.completion);
     envelope::Outcome {
         rows: data.map_or(0, |data| data.rows),
-        bytes: data.map_or(0, |data| data.text.len() as u64),
+        bytes: data.map_or(0, |data| data.bytes),
         deterministic_order: item.plan.as_ref().is_some_and(|plan| plan.order == Order::Deterministic),
         truncated: item.is_truncated(),
         truncated_by: data.and_then(|data| data.cut),
@@ -228,22 +228,22 @@ fn outcome<'a>(item: &Item<'_>) -> envelope::Outcome<'a> {
     }
 }
 
-fn column(output: &Output) -> envelope::Column {
+fn column(output: &Output) -> envelope::Column<'_> {
     let generalized = output.sources.iter().find(|source| matches!(source.treatment, Treatment::Generalize(_)));
     let treatment = match (&output.disclosure, generalized) {
-        (Disclosure::Token(_) | Disclosure::Joined { .. }, _) => "tokenized/1".to_owned(),
-        (Disclosure::Redact, _) => "redacted/1".to_owned(),
-        (_, Some(source)) => format!("{}/1", source.treatment),
-        (Disclosure::Scan, None) => "allow/1".to_owned(),
-        (Disclosure::Verbatim, None) => "verbatim/1".to_owned(),
+        (Disclosure::Token(_) | Disclosure::Joined { .. }, _) => "tokenized/1".into(),
+        (Disclosure::Redact, _) => "redacted/1".into(),
+        (_, Some(source)) => format!("{}/1", source.treatment).into(),
+        (Disclosure::Scan, None) => "allow/1".into(),
+        (Disclosure::Verbatim, None) => "verbatim/1".into(),
     };
-    envelope::Column { name: output.name.clone(), from: output.sources.iter().map(label).collect(), treatment }
+    envelope::Column { name: output.name.as_str().into(), from: output.sources.iter().map(label).collect(), treatment }
 }
 
 /// A merged column has the treatment of its inputs. Of several, the one that counts is chosen as in [`column`].
-fn inherit_treatment(column: &mut envelope::Column, inputs: &[(String, usize)], envelope: &Envelope<'_>) {
+fn inherit_treatment<'a>(column: &mut envelope::Column<'a>, inputs: &[(String, usize)], envelope: &Envelope<'a>) {
     let inputs = inputs.iter().filter_map(|(query, position)| envelope.handling.get(query)?.columns.get(*position));
-    let rank = |input: &&envelope::Column| match input.treatment.as_str() {
+    let rank = |input: &&envelope::Column<'_>| match &*input.treatment {
         "tokenized/1" => 0,
         "redacted/1" => 1,
         "allow/1" => 3,
@@ -255,6 +255,6 @@ fn inherit_treatment(column: &mut envelope::Column, inputs: &[(String, usize)], 
     }
 }
 
-fn label(source: &Source) -> String {
-    [&source.table, ".", &source.column].concat()
+fn label(source: &Source) -> Text<'_> {
+    source.label.as_str().into()
 }

@@ -1,7 +1,9 @@
 //! A batch's last step, when it has one: the query that joins the others' disclosed results.
 
 use jiff::Timestamp;
-use tokio::time::Instant;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, timeout_at};
 
 use super::page::Page;
 use super::{Batch, Call, Item};
@@ -12,6 +14,9 @@ use crate::receipt::{Class, Failure};
 
 /// The name of the merge's result.
 pub(super) const NAME: &str = "merge";
+
+/// A merge keeps its turn until its thread ends, so those that outlast their calls cannot pile up.
+static TURNS: Semaphore = Semaphore::const_new(16);
 
 /// What the envelope says of a merge's source.
 pub(crate) struct MergeOrigin {
@@ -43,7 +48,17 @@ impl Call<'_> {
             cancel: self.context.cancel.clone(),
         };
         let inputs: Vec<_> = items.iter_mut().map(input).collect();
-        let merged = merge::run(sql, &inputs, bounds).await;
+        let owned = sql.to_owned();
+        let merging = async {
+            let turn = TURNS.acquire().await;
+            spawn_blocking(move || (merge::run(&owned, &inputs, bounds), turn).0).await
+        };
+        let merged = match self.context.cancel.run_until_cancelled(timeout_at(deadline, merging)).await {
+            Some(Ok(Ok(merged))) => merged,
+            Some(Ok(Err(_))) => Err(Cause::Unknown.failure()),
+            Some(Err(_)) => Err(Cause::Timeout.failure()),
+            None => Err(Cause::Cancelled.failure()),
+        };
         item.elapsed = start.elapsed();
         item.outcome = merged.and_then(|merged| self.page(merged, &mut item)).map(Some);
         item.timed_out = item.class() == Some(Class::QueryExceededPolicy) && Instant::now() >= deadline;

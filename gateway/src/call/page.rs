@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use serde::{Deserialize, Serialize};
 
 use super::Format;
-use super::spelling::{push_string, push_tsv, push_value};
+use super::spelling::{RESERVED_KEY, push_tsv, push_value};
 use crate::engine::Kind;
 use crate::envelope::Cut;
 
@@ -14,9 +14,12 @@ pub(crate) struct Page {
     format: Format,
     /// In JSON, the columns' names, each quoted and made unique.
     keys: Vec<String>,
-    /// TSV, or JSON objects with commas between.
+    /// A JSON string of TSV or a list of objects, not yet closed.
     text: String,
-    row_start: usize,
+    /// What TSV has grown by inside the string. The byte limit does not count it.
+    padding: usize,
+    /// The length of `text` and the padding before the current row.
+    row_start: (usize, usize),
     column: usize,
     max_rows: u64,
     max_bytes: usize,
@@ -32,12 +35,11 @@ impl Page {
         max_bytes: u64,
     ) -> Self {
         let mut text = String::with_capacity(256);
-        let mut keys = Vec::new();
+        let (mut keys, mut padding) = (Vec::new(), 0);
         match format {
             Format::Tsv => {
                 for (index, name) in names.enumerate() {
-                    text.push_str(if index > 0 { "\t" } else { "" });
-                    push_tsv(&mut text, name);
+                    padding += push_tsv(&mut text, if index > 0 { "\\t" } else { "\"" }, Some(name));
                 }
             }
             Format::Json => {
@@ -48,7 +50,18 @@ impl Page {
         // JSON keeps room for its closing bracket.
         let max_bytes =
             usize::try_from(max_bytes).unwrap_or(usize::MAX).saturating_sub((format == Format::Json).into());
-        Self { format, keys, row_start: text.len(), text, column: 0, max_rows, max_bytes, rows: 0, cut: None }
+        Self {
+            format,
+            keys,
+            row_start: (text.len(), padding),
+            text,
+            padding,
+            column: 0,
+            max_rows,
+            max_bytes,
+            rows: 0,
+            cut: None,
+        }
     }
 
     /// Another row exists. `Break` if it is one too many.
@@ -59,9 +72,9 @@ impl Page {
         if self.cut.is_some() {
             return ControlFlow::Break(());
         }
-        (self.row_start, self.column) = (self.text.len(), 0);
+        (self.row_start, self.column) = ((self.text.len(), self.padding), 0);
         self.text.push_str(match self.format {
-            Format::Tsv => "\n",
+            Format::Tsv => "",
             Format::Json if self.rows == 0 => "{",
             Format::Json => ",{",
         });
@@ -76,13 +89,8 @@ impl Page {
         let first = self.column == 0;
         match self.format {
             Format::Tsv => {
-                if !first {
-                    self.text.push('\t');
-                }
-                match value {
-                    Some((_, text)) => push_tsv(&mut self.text, text),
-                    None => self.text.push_str("\\N"),
-                }
+                self.padding +=
+                    push_tsv(&mut self.text, if first { "\\n" } else { "\\t" }, value.map(|(_, text)| text));
             }
             Format::Json => {
                 let key = self.keys.get(self.column).map_or("\"\"", String::as_str);
@@ -94,14 +102,14 @@ impl Page {
             }
         }
         self.column += 1;
-        if self.text.len() > self.max_bytes { self.overflow(Cut::Bytes) } else { ControlFlow::Continue(()) }
+        if self.bytes() > self.max_bytes { self.overflow(Cut::Bytes) } else { ControlFlow::Continue(()) }
     }
 
     pub fn end_row(&mut self) -> ControlFlow<()> {
         if self.format == Format::Json {
             self.text.push('}');
         }
-        if self.text.len() > self.max_bytes {
+        if self.bytes() > self.max_bytes {
             return self.overflow(Cut::Bytes);
         }
         self.rows += 1;
@@ -110,7 +118,8 @@ impl Page {
 
     /// Takes back the row that was begun, because it does not fit.
     pub fn overflow(&mut self, cut: Cut) -> ControlFlow<()> {
-        self.text.truncate(self.row_start);
+        self.text.truncate(self.row_start.0);
+        self.padding = self.row_start.1;
         self.cut = Some(cut);
         ControlFlow::Break(())
     }
@@ -120,11 +129,15 @@ impl Page {
         self.rows == 0 && matches!(self.cut, Some(Cut::Bytes | Cut::Cell))
     }
 
+    fn bytes(&self) -> usize {
+        self.text.len() - self.padding
+    }
+
     pub fn finish(mut self) -> Data {
-        if self.format == Format::Json {
-            self.text.push(']');
-        }
-        Data { format: self.format, keys: self.keys, text: self.text, rows: self.rows, cut: self.cut }
+        let is_list = self.format == Format::Json;
+        let bytes = self.bytes() as u64 + u64::from(is_list);
+        self.text.push(if is_list { ']' } else { '"' });
+        Data { format: self.format, keys: self.keys, json: self.text, bytes, rows: self.rows, cut: self.cut }
     }
 }
 
@@ -133,8 +146,10 @@ impl Page {
 pub(crate) struct Data {
     format: Format,
     keys: Vec<String>,
-    /// The TSV, or the JSON list.
-    pub text: String,
+    /// The value of `data`: a string of TSV, or a list.
+    pub json: String,
+    /// The size of the TSV, or of the list.
+    pub bytes: u64,
     pub rows: u64,
     pub cut: Option<Cut>,
 }
@@ -142,14 +157,6 @@ pub(crate) struct Data {
 impl Data {
     pub fn has_next_page(&self) -> bool {
         self.cut.is_some_and(|cut| cut != Cut::Input)
-    }
-
-    /// Writes the value of `data`.
-    pub fn push_value(&self, out: &mut String) {
-        match self.format {
-            Format::Tsv => push_string(out, &self.text),
-            Format::Json => out.push_str(&self.text),
-        }
     }
 
     /// Row objects cannot show the order of columns, or those of an empty result.
@@ -163,7 +170,7 @@ impl Data {
 /// A repeated name gets the first suffix that no column has.
 fn unique<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Vec<String> {
     let mut taken: HashSet<String> = names.clone().map(str::to_owned).collect();
-    let mut suffixes = HashMap::new();
+    let mut suffixes = HashMap::from([(RESERVED_KEY, 1)]);
     let rename = |name: &'a str| {
         let suffix = suffixes.entry(name).or_insert(0);
         loop {
@@ -203,14 +210,14 @@ mod tests {
 
     /// As a client would.
     fn read(data: &Data) -> Rows {
-        let mut json = String::new();
-        data.push_value(&mut json);
         let unescape = |part: &str| part.replace("\\t", "\t").replace("\\n", "\n").replace("\\r", "\r");
         let cell =
             |text: &str| (text != "\\N").then(|| text.split("\\\\").map(unescape).collect::<Vec<_>>().join("\\"));
         let line = |line: &str| line.split('\t').map(cell).collect::<Vec<_>>().try_into().unwrap();
         let object = |row: &Value| ["a", "b"].map(|key| row[key].as_str().map(str::to_owned));
-        match serde_json::from_str(&json).unwrap() {
+        let value: Value = serde_json::from_str(&data.json).unwrap();
+        assert_eq!(data.bytes, value.as_str().unwrap_or(&data.json).len() as u64);
+        match value {
             Value::String(tsv) => tsv.split('\n').skip(1).map(line).collect(),
             list => list.as_array().unwrap().iter().map(object).collect(),
         }
@@ -228,7 +235,7 @@ mod tests {
                 Some((0..length).map(|_| letters.choose(&mut random).unwrap()).collect::<String>())
             };
             let rows: Rows = (0..count).map(|_| std::array::from_fn(&mut cell)).collect();
-            let fits = |count: &u64| write(&rows, format, *count, u64::MAX).text.len() as u64 <= max_bytes;
+            let fits = |count: &u64| write(&rows, format, *count, u64::MAX).bytes <= max_bytes;
             let fitting = (0..=max_rows.min(count)).rfind(fits).unwrap();
             let data = write(&rows, format, max_rows, max_bytes);
             assert_eq!((data.rows, data.cut.is_some()), (fitting, fitting < count));

@@ -111,20 +111,14 @@ impl<'a> Call<'a> {
         self.send(&body, text, &envelope, envelope.to_json())
     }
 
-    fn send(
-        &self,
-        body: &Body<'_>,
-        mut text: String,
-        envelope: &Envelope<'_>,
-        json: Box<serde_json::value::RawValue>,
-    ) -> Reply {
+    fn send(&self, body: &Body<'_>, mut text: String, envelope: &Envelope<'_>, json: String) -> Reply {
         text.push_str("\"evidence\":{\"operation_id\":\"");
         text.extend([&self.operation_id, "\",\"policy_version\":"]);
         push_string(&mut text, &envelope.policy.version);
         text.push_str(if envelope.integrity.complete { ",\"complete\":true" } else { ",\"complete\":false" });
         if self.connections(body).any(|connection| connection.spec().evidence == EvidenceDetail::Full) {
             // The envelope's members follow, less the id that is already there.
-            let members = json.get().split_once(',').map_or("}", |(_, rest)| rest);
+            let members = json.split_once(',').map_or("}", |(_, rest)| rest);
             text.extend([",", members, "}"]);
         } else {
             text.push_str("}}");
@@ -162,8 +156,8 @@ impl<'a> Call<'a> {
 
     /// The reply up to its `evidence`. It sets the envelope's digest of the data.
     fn text(&self, body: &Body<'_>, envelope: &mut Envelope<'_>) -> String {
-        let data = body.items().iter().filter_map(Item::data).map(|data| data.text.len()).sum::<usize>();
-        let mut out = String::with_capacity(data + data / 4 + 256 * (body.items().len() + 1));
+        let data = body.items().iter().filter_map(Item::data).map(|data| data.json.len()).sum::<usize>();
+        let mut out = String::with_capacity(data + 256 * (body.items().len() + 1));
         let mut digest = DataDigest::default();
         match body {
             Body::Items(items) => {
@@ -237,10 +231,8 @@ fn completion(item: &Item<'_>) -> Completion {
 
 fn push_result(out: &mut String, item: &Item<'_>, digest: &mut DataDigest) {
     if let Some(data) = item.data() {
-        out.push_str("\"data\":");
-        let start = out.len();
-        data.push_value(out);
-        digest.add(item.name, out.as_bytes().get(start..).unwrap_or_default());
+        out.extend(["\"data\":", &data.json]);
+        digest.add(item.name, data.json.as_bytes());
         data.push_columns(out);
         let _ = write!(out, ",\"rows\":{},\"truncated\":{},", data.rows, data.cut.is_some());
     }

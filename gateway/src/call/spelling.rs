@@ -9,6 +9,9 @@ use crate::engine::Kind;
 /// Clients' JSON parsers give up somewhere past this depth.
 const MAX_JSON_DEPTH: usize = 64;
 
+/// When serde_json reads an object with this key back into a tree, it takes the key for a marker of its own.
+pub(super) const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+
 /// Copies `text`, with `escape` writing each byte that is `special`. Only ASCII bytes may be.
 fn push_escaped(out: &mut String, mut text: &str, special: impl Fn(u8) -> bool, escape: impl Fn(&mut String, u8)) {
     while let Some((at, byte)) = text.bytes().enumerate().find(|(_, byte)| special(*byte)) {
@@ -30,14 +33,44 @@ fn escape(out: &mut String, byte: u8) {
     }
 }
 
-pub(super) fn push_tsv(out: &mut String, text: &str) {
-    push_escaped(out, text, |byte| matches!(byte, b'\t' | b'\n' | b'\r' | b'\\'), escape);
+fn is_special_in_json(byte: u8) -> bool {
+    byte < b' ' || byte == b'"' || byte == b'\\'
+}
+
+/// With no early exit, the compiler checks many bytes at once.
+fn is_plain(text: &str) -> bool {
+    !text.bytes().fold(false, |found, byte| found | is_special_in_json(byte))
+}
+
+/// Writes a cell of TSV inside a JSON string, after the `opening` quote or an escaped separator.
+/// Gives the bytes that this takes beyond the TSV's own.
+pub(super) fn push_tsv(out: &mut String, opening: &str, cell: Option<&str>) -> usize {
+    out.push_str(opening);
+    let mut tsv = String::new();
+    match cell {
+        Some(text) if is_plain(text) => {
+            out.push_str(text);
+            return 1;
+        }
+        Some(text) => push_escaped(&mut tsv, text, |byte| matches!(byte, b'\t' | b'\n' | b'\r' | b'\\'), escape),
+        None => {
+            out.push_str(r"\\N");
+            return 2;
+        }
+    }
+    let start = out.len();
+    push_escaped(out, &tsv, is_special_in_json, escape);
+    1 + out.len() - start - tsv.len()
 }
 
 /// Writes `text` as a JSON string.
 pub(super) fn push_string(out: &mut String, text: &str) {
     out.push('"');
-    push_escaped(out, text, |byte| byte < b' ' || byte == b'"' || byte == b'\\', escape);
+    if is_plain(text) {
+        out.push_str(text)
+    } else {
+        push_escaped(out, text, is_special_in_json, escape)
+    }
     out.push('"');
 }
 
@@ -113,6 +146,11 @@ fn push_document(out: &mut String, document: &str) -> Option<()> {
         match first {
             b'{' | b'[' => open.push(HashSet::new()),
             b'}' | b']' => drop(open.pop()),
+            b':' if previous.len() > RESERVED_KEY.len()
+                && serde_json::from_str::<String>(previous).ok()? == RESERVED_KEY =>
+            {
+                return None;
+            }
             b':' if !open.last_mut()?.insert(previous) => return None,
             b'-' | b'0'..=b'9' if !survives_as_double(token) => return None,
             _ => {}
@@ -152,8 +190,11 @@ mod tests {
             json(Kind::Json, r#" {"a\" ": [1.5, true, null], "b\\": {"a": "é"}}"#),
             r#"{"a\" ":[1.5,true,null],"b\\":{"a":"é"}}"#
         );
+        let reserved = format!(r#"[{{"\u0024{}": "7"}}]"#, RESERVED_KEY.trim_start_matches('$'));
         let deep = "[".repeat(200) + &"]".repeat(200);
-        for text in [r#"{"n": 12345678901234567890}"#, r#"{"a": 1, "a": 2}"#, r#""\ud800""#, "null", "{", &deep] {
+        for text in
+            [r#"{"n": 12345678901234567890}"#, r#"{"a": 1, "a": 2}"#, r#""\ud800""#, "null", "{", &deep, &reserved]
+        {
             assert_eq!(serde_json::from_str::<String>(&json(Kind::Json, text)).unwrap(), text);
         }
     }

@@ -15,6 +15,7 @@ use super::{
     served::{Served, ServedArgs},
 };
 use crate::{
+    author::text::printable,
     call::{Batch, Context, Format, Query},
     mcp,
     receipt::Class,
@@ -168,9 +169,4 @@ fn footer(Outcome { rows, truncated, filtered, handling, redacted, .. }: &Outcom
         }
     }
     footer
-}
-
-/// A value must not be able to command the terminal.
-fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }

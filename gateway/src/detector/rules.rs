@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, RegexSet};
 
 use super::checksum::{self, digits};
 use super::{Class, Found, labels};
@@ -93,6 +93,10 @@ static ANY: LazyLock<Regex> = LazyLock::new(|| {
     compile(&patterns.map(|pattern| format!("(?:{pattern})")).collect::<Vec<_>>().join("|"))
 });
 
+/// Tells in one pass which rules are worth a pass of their own. Without it, all of them are.
+static WHICH: LazyLock<Option<RegexSet>> =
+    LazyLock::new(|| RegexSet::new(RULES.iter().map(|rule| format!("(?-u){}", rule.pattern))).ok());
+
 thread_local! {
     /// A clone shares the automaton, and saves threads from taking turns at its cache.
     static THREADS_ANY: Regex = ANY.clone();
@@ -103,7 +107,9 @@ pub fn has_candidate(text: &str) -> bool {
 }
 
 pub fn find(text: &str, found: &mut Found) {
-    for (rule, regex) in RULES.iter().zip(EACH.iter()) {
+    let present = WHICH.as_ref().map(|which| which.matches(text));
+    let is_present = |(index, _): &(usize, _)| present.as_ref().is_none_or(|present| present.matched(*index));
+    for (_, (rule, regex)) in RULES.iter().zip(EACH.iter()).enumerate().filter(is_present) {
         let mut from = 0;
         while let Some(matched) = regex.find_at(text, from) {
             let (before, after) = (text.split_at(matched.start()).0, text.split_at(matched.end()).1);

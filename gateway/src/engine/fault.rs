@@ -156,7 +156,7 @@ impl Fault {
             sqlx::Error::Tls(_) => Cause::Tls,
             // How rustls reports a failed handshake.
             sqlx::Error::Io(error) if error.kind() == std::io::ErrorKind::InvalidData => Cause::Tls,
-            sqlx::Error::Io(_) | sqlx::Error::Protocol(_) | sqlx::Error::WorkerCrashed => Cause::Disconnected,
+            sqlx::Error::Io(_) | sqlx::Error::Protocol(_) => Cause::Disconnected,
             _ => Cause::Unknown,
         };
         Self::new(cause, error.to_string())

@@ -80,8 +80,8 @@ impl MySql {
         let kept = server.first(1).unwrap_or_default().split(',').filter(|mode| KEPT_MODES.contains(mode));
         // Without a strict mode, a write would store a cut or made-up value in place of one that does not fit.
         let modes = kept.chain(["STRICT_ALL_TABLES"]).collect::<Vec<_>>().join(",");
-        // Past these limits the server cuts a result short with a mere warning.
-        let mut uncut = "sql_select_limit = 18446744073709551615, group_concat_max_len = 1073741824".to_owned();
+        // Past these limits the server cuts a result short with a mere warning. At 1 GiB, MariaDB's JSON_ARRAYAGG is empty.
+        let mut uncut = "sql_select_limit = 18446744073709551615, group_concat_max_len = 1073741823".to_owned();
         if thread.mariadb {
             uncut.push_str(", max_recursive_iterations = 4294967295");
         }

@@ -36,14 +36,18 @@ impl<'a> Cell<'a> {
         }
     }
 
-    pub(super) fn binary(bytes: &[u8]) -> Self {
+    pub(crate) fn binary(bytes: &[u8]) -> Self {
         Self { kind: Kind::Binary, text: format!("\\x{}", hex::encode(bytes)).into() }
     }
 }
 
 pub trait Row {
+    /// Less than the query's, if the driver left out the end of a row that is far too long.
     fn width(&self) -> usize;
-    fn name(&self, index: usize) -> &str;
+    /// Only MySQL has answers that are read by name.
+    fn name(&self, _index: usize) -> &str {
+        ""
+    }
     /// `None` is NULL.
     fn cell(&self, index: usize) -> Option<Cell<'_>>;
 }
@@ -52,7 +56,7 @@ pub trait Row {
 #[derive(Debug, Default)]
 pub struct Table {
     /// Empty when there are no rows.
-    pub names: Vec<String>,
+    names: Vec<String>,
     pub rows: Vec<Vec<Option<String>>>,
 }
 

@@ -1,76 +1,118 @@
-//! SQLite, on a thread of its own for each connection.
+//! SQLite, through rusqlite on a blocking thread. sqlx would copy every value, and change threads for every row.
 
+mod chunk;
 mod codes;
 mod functions;
 
-use std::str::FromStr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteRow};
-use sqlx::{Column, ConnectOptions, Connection, Row as _, TypeInfo, ValueRef};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use rusqlite::limits::Limit;
+use rusqlite::{Connection, OpenFlags};
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
 
+use self::chunk::Chunk;
 pub use self::codes::fault;
 use super::script::Script;
-use super::{Access, Cell, Driver, Fault, Kind, Listener, Row, Session, Target, stream};
+use super::{Access, Cause, Driver, Fault, Listener, Session, Target};
 
 /// A query may work on values this long even where a reply may not hold them.
 const MIN_LENGTH_LIMIT: u64 = 4 << 20;
+/// For all of the process's connections together. One query may hold thousands of values of the greatest length.
+const HEAP_BYTES: usize = 256 << 20;
 /// With the length limit, this bounds the memory that waits between the two threads.
-const BUFFERED_ROWS: usize = 8;
-/// The engine's recursion over the deepest expression that it accepts, unoptimized.
-const STACK_BYTES: usize = 16 << 20;
+const BUFFERED_CHUNKS: usize = 4;
+/// What a thread that runs SQLite needs: its recursion over the deepest expression that it accepts, unoptimized.
+pub const STACK_BYTES: usize = 16 << 20;
 
+#[derive(Clone)]
 pub(super) struct Sqlite {
-    options: SqliteConnectOptions,
+    path: String,
+    uri: String,
     writable: bool,
+    busy_timeout: Duration,
     length_limit: u64,
 }
 
 impl Sqlite {
     pub fn new(target: &Target) -> Result<Self, String> {
-        let options = SqliteConnectOptions::from_str(&target.url)
-            .map_err(|_| "the URL is malformed; write sqlite:PATH or sqlite:///ABSOLUTE/PATH")?;
+        const MALFORMED: &str = "the URL is malformed; write sqlite:PATH or sqlite:///ABSOLUTE/PATH";
         if target.time_zone != "UTC" {
             return Err("SQLite has no time zones; leave out source.timeZone".to_owned());
         }
-        let mut options = options
-            .create_if_missing(false)
-            .busy_timeout((target.timeout / 4).min(Duration::from_secs(60)))
-            .row_buffer_size(BUFFERED_ROWS)
-            .thread_stack_size(STACK_BYTES)
-            .disable_statement_logging();
-        if !target.writes {
-            options = options.read_only(true);
+        let (_, rest) = target.url.split_once(':').ok_or(MALFORMED)?;
+        let rest = rest.strip_prefix("//").unwrap_or(rest);
+        let (path, parameters) = rest.split_once('?').unwrap_or((rest, ""));
+        let path = percent_decode_str(path).decode_utf8().ok().filter(|path| !path.is_empty()).ok_or(MALFORMED)?;
+        let (mut uri, mut writable) =
+            (format!("file:{}?", utf8_percent_encode(&path, NON_ALPHANUMERIC)), target.writes);
+        for (key, value) in url::form_urlencoded::parse(parameters.as_bytes()) {
+            match (&*key, &*value) {
+                ("mode", "ro") => writable = false,
+                ("immutable", "1" | "true") => uri.push_str("immutable=1&"),
+                ("mode", "rw" | "rwc") | ("immutable", "0" | "false") | ("cache", _) => {}
+                _ => return Err("the URL has an unknown parameter; the known ones are mode=ro, immutable=1".to_owned()),
+            }
         }
-        Ok(Self { options, writable: target.writes, length_limit: target.max_bytes.max(MIN_LENGTH_LIMIT) })
+        Ok(Self {
+            path: path.into_owned(),
+            uri,
+            writable,
+            busy_timeout: (target.timeout / 4).min(Duration::from_secs(60)),
+            length_limit: target.max_bytes.max(MIN_LENGTH_LIMIT),
+        })
     }
 
-    async fn open(&self) -> Result<Handle, sqlx::Error> {
-        let mut connection = self.options.connect().await?;
-        prepare(&mut connection, self.length_limit).await?;
+    fn open(&self) -> rusqlite::Result<Handle> {
+        let access = if self.writable { OpenFlags::SQLITE_OPEN_READ_WRITE } else { OpenFlags::SQLITE_OPEN_READ_ONLY };
+        let flags = access | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut connection = Connection::open_with_flags(&self.uri, flags)?;
+        connection.busy_timeout(self.busy_timeout)?;
+        connection.execute_batch("PRAGMA foreign_keys = ON")?;
         let deadline = Deadline(Arc::new(Mutex::new(Instant::now())));
         let shared = deadline.0.clone();
-        let in_time = move || Instant::now() < *shared.lock().unwrap_or_else(PoisonError::into_inner);
-        connection.lock_handle().await?.set_progress_handler(2000, in_time);
-        Ok(Handle { connection, deadline, timeout: Duration::ZERO, writable: self.writable })
+        let is_late = move || Instant::now() >= *shared.lock().unwrap_or_else(PoisonError::into_inner);
+        prepare(&mut connection, self.length_limit, is_late)?;
+        Ok(Handle {
+            connection: Some(connection),
+            deadline,
+            timeout: Duration::ZERO,
+            row_bytes: usize::try_from(self.length_limit.saturating_mul(2)).unwrap_or(usize::MAX),
+            writable: self.writable,
+        })
     }
 }
 
-/// Adds the functions that governed SQL may call, bounds the length of a value, and forbids `ATTACH`.
-pub async fn prepare(connection: &mut SqliteConnection, length_limit: u64) -> Result<(), sqlx::Error> {
-    functions::install(&mut connection.lock_handle().await?, length_limit)
+/// Adds the functions that governed SQL may call, bounds memory and the length of a value, and forbids `ATTACH`.
+/// A statement is interrupted once `is_over` holds.
+pub fn prepare(
+    connection: &mut Connection,
+    length_limit: u64,
+    is_over: impl FnMut() -> bool + Send + 'static,
+) -> rusqlite::Result<()> {
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, length_limit.try_into().unwrap_or(i32::MAX))?;
+    connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+    connection.execute_batch(&format!("PRAGMA hard_heap_limit = {HEAP_BYTES}"))?;
+    connection.progress_handler(2000, Some(is_over))?;
+    functions::install(connection)
 }
 
 impl Driver for Sqlite {
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Session>, Fault>> {
-        async { Ok(Box::new(self.open().await.map_err(|error| fault(&error))?) as Box<dyn Session>) }.boxed()
+        let database = self.clone();
+        async {
+            let opened = spawn_blocking(move || database.open()).await.map_err(|_| Cause::Unknown)?;
+            Ok(Box::new(opened.map_err(|error| fault(&error))?) as Box<dyn Session>)
+        }
+        .boxed()
     }
 
     fn identity(&self) -> String {
-        format!("{:?}", std::fs::metadata(self.options.get_filename()).and_then(|file| file.created()).ok())
+        format!("{:?}", std::fs::metadata(&self.path).and_then(|file| file.created()).ok())
     }
 }
 
@@ -90,9 +132,11 @@ impl Drop for Deadline {
 }
 
 struct Handle {
-    connection: SqliteConnection,
+    /// The blocking thread has it during a message, and closes it if nobody waits for the message's end.
+    connection: Option<Connection>,
     deadline: Deadline,
     timeout: Duration,
+    row_bytes: usize,
     /// Unless an operation writes, the file is opened read-only.
     writable: bool,
 }
@@ -107,41 +151,33 @@ impl Session for Handle {
     }
 
     fn send<'a>(&'a mut self, text: String, listener: Listener<'a>) -> BoxFuture<'a, Result<(), Fault>> {
-        self.deadline.set(self.timeout);
-        let sent = stream(&mut self.connection, text, |outcome| outcome.rows_affected(), listener);
-        sent.map(|result| result.map_err(|error| fault(&error))).boxed()
-    }
-
-    fn close(self: Box<Self>) -> BoxFuture<'static, ()> {
-        self.connection.close().map(drop).boxed()
-    }
-}
-
-impl Row for SqliteRow {
-    fn width(&self) -> usize {
-        self.len()
-    }
-
-    fn name(&self, index: usize) -> &str {
-        self.columns().get(index).map_or("", Column::name)
-    }
-
-    fn cell(&self, index: usize) -> Option<Cell<'_>> {
-        let value = self.try_get_raw(index).ok().filter(|value| !value.is_null())?;
-        let bytes = || self.try_get_unchecked::<&[u8], _>(index).ok();
-        // The type is the value's own, not its column's.
-        Some(match value.type_info().name() {
-            "INTEGER" => Cell::new(Kind::Integer, bytes()?),
-            "REAL" => {
-                let exact = self.try_get_unchecked::<f64, _>(index).ok()?;
-                let printed = Cell::new(Kind::Float, bytes()?);
-                match printed.text.parse() == Ok(exact) {
-                    true => printed,
-                    false => Cell { kind: Kind::Float, text: format!("{exact:?}").into() },
+        async move {
+            let connection = self.connection.take().ok_or(Cause::Disconnected)?;
+            self.deadline.set(self.timeout);
+            let row_bytes = self.row_bytes;
+            let (sender, mut chunks) = mpsc::channel(BUFFERED_CHUNKS);
+            spawn_blocking(move || {
+                let mut last = Chunk::default();
+                let result =
+                    last.fill(&connection, &text, row_bytes, |full| sender.blocking_send((full, None)).is_ok());
+                _ = sender.blocking_send((last, Some((connection, result))));
+            });
+            loop {
+                let (chunk, end) = chunks.recv().await.ok_or(Cause::Unknown)?;
+                if chunk.replay(listener).is_break() {
+                    return Ok(());
+                }
+                if let Some((connection, result)) = end {
+                    self.connection = Some(connection);
+                    return result.map_err(|error| fault(&error));
                 }
             }
-            "BLOB" => Cell::binary(bytes()?),
-            _ => Cell::new(Kind::Text, bytes()?),
-        })
+        }
+        .boxed()
+    }
+
+    /// Closing may copy a write-ahead log into the database.
+    fn close(self: Box<Self>) -> BoxFuture<'static, ()> {
+        spawn_blocking(move || drop(self)).map(drop).boxed()
     }
 }

@@ -49,36 +49,14 @@ struct Params {
 }
 
 impl Cancellations {
-    /// Acts on a notice. Gives the sender if its protocol is an older one, and a header for the reply to `initialize`.
-    ///
-    /// That header is a random label which the client repeats. No replica stores or checks it. It only keeps apart
-    /// the request ids of clients that share a credential.
-    pub(super) fn observe(
-        self: &Arc<Self>,
-        identity: &Arc<Identity>,
-        headers: &HeaderMap,
-        body: &[u8],
-    ) -> (Option<Client>, Option<(HeaderName, HeaderValue)>) {
-        if headers.get("mcp-protocol-version").is_some_and(|version| version >= ProtocolVersion::V_2026_07_28.as_str())
-        {
-            return (None, None);
-        }
-        let client =
-            Client { running: self.clone(), identity: identity.clone(), session: headers.get(SESSION).cloned() };
-        match serde_json::from_slice(body) {
-            Ok(Message { method: "initialize", .. }) => {
-                let label = HeaderValue::try_from(format!("{:032x}", rand::random::<u128>()));
-                return (None, label.ok().map(|label| (SESSION, label)));
-            }
-            Ok(Message { method: "notifications/cancelled", params: Params { request_id: Some(id) } }) => {
-                // Of two calls with one key, nothing tells which was meant.
-                if let Some([only]) = self.lock().get(&client.key(id)).map(Vec::as_slice) {
-                    only.cancel();
-                }
-            }
-            _ => {}
-        }
-        (Some(client), None)
+    /// The sender, if its protocol is an older one.
+    pub(super) fn client(self: &Arc<Self>, identity: &Arc<Identity>, headers: &HeaderMap) -> Option<Client> {
+        let version = headers.get("mcp-protocol-version");
+        version.is_none_or(|version| version < ProtocolVersion::V_2026_07_28.as_str()).then(|| Client {
+            running: self.clone(),
+            identity: identity.clone(),
+            session: headers.get(SESSION).cloned(),
+        })
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<Key, Vec<CancellationToken>>> {
@@ -87,6 +65,26 @@ impl Cancellations {
 }
 
 impl Client {
+    /// Acts on a notice, or gives a header for the reply to `initialize`.
+    ///
+    /// That header is a random label which the client repeats. No replica stores or checks it. It only keeps apart
+    /// the request ids of clients that share a credential.
+    pub(super) fn observe(&self, body: &[u8]) -> Option<(HeaderName, HeaderValue)> {
+        match serde_json::from_slice(body).ok()? {
+            Message { method: "initialize", .. } => {
+                return Some((SESSION, format!("{:032x}", rand::random::<u128>()).try_into().ok()?));
+            }
+            Message { method: "notifications/cancelled", params: Params { request_id: Some(id) } } => {
+                // Of two calls with one key, nothing tells which was meant.
+                if let Some([only]) = self.running.lock().get(&self.key(id)).map(Vec::as_slice) {
+                    only.cancel();
+                }
+            }
+            _ => {}
+        }
+        None
+    }
+
     pub(super) fn register(&self, id: RequestId, token: CancellationToken) -> Registration<'_> {
         let key = self.key(id);
         self.running.lock().entry(key.clone()).or_default().push(token.clone());

@@ -1,4 +1,4 @@
-//! The HTTP endpoint: checks `Host` and `Origin`, authenticates, and hands the request to rmcp.
+//! The HTTP endpoint: checks `Host` and `Origin`, authenticates, and passes the request on.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,6 +12,7 @@ use bytes::Bytes;
 use http::{
     HeaderMap, HeaderValue, Method, StatusCode,
     header::{self, HeaderName},
+    request::Parts,
     uri::Authority,
 };
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
@@ -23,8 +24,8 @@ use serde_json::json;
 use super::{
     Admitted, Handler,
     cancellation::Cancellations,
+    direct::ToolCall,
     mending,
-    result::Deferred,
     site::{Route, Site},
 };
 use crate::{
@@ -37,7 +38,7 @@ const MAX_BODY_BYTES: usize = 4 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Endpoint {
-    gateway: Arc<Gateway>,
+    pub(super) gateway: Arc<Gateway>,
     authenticator: Authenticator,
     site: Site,
     cancellations: Arc<Cancellations>,
@@ -105,22 +106,29 @@ impl Endpoint {
             },
         )?;
         // The body comes before the role, or a slow sender could hold on to a Contract that has been replaced.
-        let body = mending::body(read(body).await?);
+        let body = read(body).await?;
         let caller = self
             .gateway
             .caller(&identity, role)
             .map_err(|failure| refusal(StatusCode::FORBIDDEN, "forbidden", &failure.message))?;
-        let (client, session) = self.cancellations.observe(&identity, &parts.headers, &body);
-        let admitted = Arc::new(Admitted { caller, client, deferred: Some(Deferred::default()) });
-        parts.extensions.insert(admitted.clone());
+        let admitted = Arc::new(Admitted { caller, client: self.cancellations.client(&identity, &parts.headers) });
+        let Some(call) = ToolCall::read(&parts, &body) else {
+            return Ok(Box::pin(self.hand_to_rmcp(admitted, parts, mending::body(body))).await);
+        };
+        let reply = call.answer(admitted, parts.headers).await.ok_or(StatusCode::INTERNAL_SERVER_ERROR);
+        Ok(reply
+            .map(|reply| ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], Body::from(reply)))
+            .into_response())
+    }
+
+    async fn hand_to_rmcp(&self, admitted: Arc<Admitted>, mut parts: Parts, body: Bytes) -> Response {
+        let session = admitted.client.as_ref().and_then(|client| client.observe(&body));
+        parts.extensions.insert(admitted);
         // Every reply is JSON, so a client need not promise to read event streams.
         parts.headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-        let response = self.protocol.handle(http::Request::from_parts(parts, Full::new(body))).await;
-        let (mut head, body) = response.into_parts();
-        head.headers.extend(session);
-        let Ok(body) = body.collect().await;
-        let body = admitted.deferred.iter().fold(body.to_bytes(), |body, deferred| deferred.fill(body));
-        Ok(Response::from_parts(head, body.into()))
+        let mut response = self.protocol.handle(http::Request::from_parts(parts, Full::new(body))).await;
+        response.headers_mut().extend(session);
+        response.into_response()
     }
 
     /// RFC 6750, with the pointer to the metadata that RFC 9728 adds.

@@ -19,8 +19,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::Endpoint;
 
-/// How long running calls may take to end. With the drain delay, it fits in a pod's default grace period of 30 s.
-const GRACE: Duration = Duration::from_secs(20);
+/// How long a stopping server gives its last replies, beyond the time that their calls may take.
+const GRACE: Duration = Duration::from_secs(10);
 
 const FIRST_REQUEST: Duration = Duration::from_secs(30);
 /// Longer than proxies and clients keep an idle connection, so that they close it first and no request meets a close.
@@ -50,6 +50,7 @@ impl Listener {
         let mut server =
             axum_server::from_tcp(self.socket)?.handle(handle.clone()).first_request_timeout(FIRST_REQUEST);
         server.http_builder().http1().header_read_timeout(IDLE);
+        let gateway = endpoint.gateway.clone();
         let shared = Arc::new((endpoint, stop.clone()));
         let respond = move |request: Request| async move {
             let (endpoint, stop) = &*shared;
@@ -62,7 +63,8 @@ impl Listener {
         let drain = tokio::spawn(async move {
             stop.cancelled().await;
             tokio::time::sleep(drain_delay).await;
-            handle.graceful_shutdown(Some(GRACE));
+            let longest_call = gateway.contract().tools.values().map(|tool| tool.spec.longest_call()).max();
+            handle.graceful_shutdown(Some(longest_call.unwrap_or_default() + GRACE));
         });
         let outcome = match self.tls {
             Some(tls) => {

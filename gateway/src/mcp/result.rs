@@ -1,54 +1,47 @@
 //! From a call's reply to an MCP tool result.
-//!
-//! The envelope and the structured content are JSON text already, and rmcp takes only trees. Building those trees
-//! just to print them again is slow, so over HTTP rmcp prints an empty object in the place of each,
-//! and the text is put in afterwards.
 
-use std::sync::OnceLock;
-
-use bytes::Bytes;
-use rmcp::model::{CallToolResult, ContentBlock, MetaObject};
-use serde_json::{Map, Value, value::RawValue};
+use rmcp::model::{
+    CallToolResult, ContentBlock, JsonRpcResponse, JsonRpcVersion2_0, MetaObject, RequestId, ResultType,
+};
+use serde_json::{Map, Value};
 
 use crate::{call::Reply, envelope::META_KEY};
 
-/// The parts of one request's result that rmcp has not seen.
-#[derive(Default)]
-pub(super) struct Deferred(OnceLock<(Option<String>, Box<RawValue>)>);
-
-/// The whole result.
-pub(super) fn complete(Reply { text, structured, is_error, envelope }: Reply) -> CallToolResult {
+pub(super) fn tree(Reply { text, structured, is_error, envelope }: Reply) -> CallToolResult {
     let structured = structured.then(|| serde_json::from_str(&text).ok()).flatten();
-    assemble(text, is_error, structured, serde_json::from_str(envelope.get()).unwrap_or_default())
+    assemble(text, is_error, structured, serde_json::from_str(&envelope).unwrap_or_default())
 }
 
-impl Deferred {
-    /// The result with its places left empty.
-    pub(super) fn outline(&self, Reply { text, structured, is_error, envelope }: Reply) -> CallToolResult {
-        self.0.get_or_init(|| (structured.then(|| text.clone()), envelope));
-        assemble(text, is_error, structured.then(|| Map::new().into()), Map::new().into())
+/// The whole JSON-RPC response.
+///
+/// The envelope and the structured content are JSON text already, and rmcp takes only trees. Building those just to
+/// print them again is slow, so an empty object is printed in the place of each, and the text is put in afterwards.
+pub(super) fn message(
+    id: RequestId,
+    Reply { text, structured, is_error, envelope }: Reply,
+    is_modern: bool,
+) -> Vec<u8> {
+    let structured = structured.then(|| text.clone());
+    let mut message =
+        Vec::with_capacity(text.len() * (5 + 5 * usize::from(structured.is_some())) / 4 + envelope.len() + 256);
+    let mut result = assemble(text, is_error, structured.as_ref().map(|_| Map::new().into()), Map::new().into());
+    result.result_type = is_modern.then_some(ResultType::COMPLETE);
+    // Neither these types nor a vector can fail.
+    _ = serde_json::to_writer(&mut message, &JsonRpcResponse { jsonrpc: JsonRpcVersion2_0, id, result });
+    // From the end, so that no search passes over the text that was put in.
+    let mut end = message.len();
+    for (key, json) in [(META_KEY, Some(&envelope)), ("structuredContent", structured.as_ref())] {
+        let Some(json) = json else { continue };
+        // Within a string the quotes would be escaped, so no text of a caller or a row can pass for the place.
+        let place = ["\"", key, "\":{}"].concat();
+        let Some(start) = memchr::memmem::rfind(message.split_at(end).0, place.as_bytes()) else { continue };
+        let rest = message.split_off(start + place.len());
+        message.truncate(message.len() - "{}".len());
+        message.extend_from_slice(json.as_bytes());
+        message.extend_from_slice(&rest);
+        end = start;
     }
-
-    /// Fills the places in the message that rmcp has printed. Any other message stays as it is.
-    pub(super) fn fill(&self, message: Bytes) -> Bytes {
-        let Some((structured, envelope)) = self.0.get() else { return message };
-        let mut filled =
-            Vec::with_capacity(message.len() + structured.as_ref().map_or(0, String::len) + envelope.get().len());
-        let mut rest = &*message;
-        // In the order in which rmcp prints them.
-        for (key, json) in [("structuredContent", structured.as_deref()), (META_KEY, Some(envelope.get()))] {
-            let Some(json) = json else { continue };
-            // Within a string the quotes would be escaped, so no text of a caller or a row can pass for the place.
-            let place = ["\"", key, "\":{}"].concat();
-            let Some(start) = memchr::memmem::rfind(rest, place.as_bytes()) else { continue };
-            let (before, after) = rest.split_at(start + place.len());
-            filled.extend_from_slice(before.strip_suffix(b"{}").unwrap_or(before));
-            filled.extend_from_slice(json.as_bytes());
-            rest = after;
-        }
-        filled.extend_from_slice(rest);
-        filled.into()
-    }
+    message
 }
 
 fn assemble(text: String, is_error: bool, structured: Option<Value>, envelope: Value) -> CallToolResult {

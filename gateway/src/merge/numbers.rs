@@ -32,6 +32,14 @@ pub enum Inexact {
     Crowded,
     #[error("The merge does arithmetic on a value that is not a finite number.")]
     NotANumber,
+    #[error(
+        "The merge rounds a floating-point result, such as a root, to more than the {DOUBLE_DIGITS} digits that it has."
+    )]
+    Overrounded,
+    #[error("A merge can have a RANGE frame with an offset only over whole numbers. Use ROWS, or a join.")]
+    Range,
+    #[error("The merge calls a date function on infinity, or on a year before 1.")]
+    FarMoment,
     #[error("The merge divides by zero. Use NULLIF(divisor, 0).")]
     DivisionByZero,
     #[error("A merge cannot use printf or format exactly. Use round(x, digits) and ||.")]
@@ -57,8 +65,17 @@ impl From<Inexact> for Failure {
 #[derive(Clone)]
 pub struct Decimal {
     pub value: BigDecimal,
-    /// False for a value such as 1/3, which is good to compare and to round but is never shown.
-    pub exact: bool,
+    pub precision: Precision,
+}
+
+/// A value that is not exact is good to compare and to round, but is never shown.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Precision {
+    /// It comes from one of SQLite's own functions.
+    Double,
+    /// Such as 1/3.
+    Quotient,
+    Exact,
 }
 
 impl Decimal {
@@ -66,7 +83,7 @@ impl Decimal {
         if text.len() as u64 > 2 * MAX_DIGITS {
             return Err(Inexact::TooLarge);
         }
-        Self { value: text.trim().parse().map_err(|_| Inexact::NotANumber)?, exact: true }.bounded()
+        Self { value: text.trim().parse().map_err(|_| Inexact::NotANumber)?, precision: Precision::Exact }.bounded()
     }
 
     fn bounded(self) -> Result<Self, Inexact> {
@@ -75,7 +92,7 @@ impl Decimal {
     }
 
     pub fn spelled(&self) -> Result<String, Inexact> {
-        if self.exact { Ok(self.value.to_plain_string()) } else { Err(Inexact::Endless) }
+        if self.precision == Precision::Exact { Ok(self.value.to_plain_string()) } else { Err(Inexact::Endless) }
     }
 }
 
@@ -88,7 +105,7 @@ pub struct Numbers {
     pub refusal: Option<Inexact>,
 }
 
-/// Shared with the functions, which run on the connection's thread.
+/// Shared with the functions that SQLite calls.
 #[derive(Clone, Default)]
 pub struct SharedNumbers(Arc<Mutex<Numbers>>);
 
@@ -103,7 +120,9 @@ impl Numbers {
     pub fn handle(&mut self, decimal: Decimal) -> Result<f64, Inexact> {
         let decimal = decimal.bounded()?;
         if let Some(handle) = self.find(&decimal.value) {
-            self.values.entry(handle.to_bits()).and_modify(|known| known.exact |= decimal.exact);
+            self.values
+                .entry(handle.to_bits())
+                .and_modify(|known| known.precision = known.precision.max(decimal.precision));
             return Ok(handle);
         }
         if self.handles.len() >= MAX_NUMBERS {
@@ -155,7 +174,10 @@ impl Numbers {
             return Ok(known.clone());
         }
         let Decimal { value, .. } = Decimal::parse(&format!("{double:e}"))?;
-        Ok(Decimal { exact: value.digits() <= DOUBLE_DIGITS, value })
+        Ok(Decimal {
+            precision: if value.digits() <= DOUBLE_DIGITS { Precision::Exact } else { Precision::Double },
+            value,
+        })
     }
 
     pub fn note_integer(&mut self, integer: i64) -> Result<(), Inexact> {

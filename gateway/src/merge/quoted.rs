@@ -95,7 +95,7 @@ fn has_unread(query: &Statement, is_doubtful: impl Fn(&str) -> bool) -> bool {
     all > read
 }
 
-fn bare(expr: &Expr) -> &Expr {
+pub fn bare(expr: &Expr) -> &Expr {
     if let Expr::Nested(inner) = expr { bare(inner) } else { expr }
 }
 

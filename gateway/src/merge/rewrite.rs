@@ -4,14 +4,16 @@ use std::ops::ControlFlow;
 
 use sqlparser::ast::{
     BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
-    Ident, InTarget, UnaryOperator, Value, visit_expressions_mut,
+    Ident, InTarget, UnaryOperator, Value, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
+    visit_expressions_mut,
 };
 use sqlparser::dialect::SQLiteDialect;
 use sqlparser::parser::{Parser, ParserOptions};
 
 use super::numbers::{Inexact, SharedNumbers};
-use super::quoted::Quoted;
+use super::quoted::{Quoted, bare};
 use super::tables::Table;
+use super::time::BY_TIME;
 use crate::receipt::Failure;
 
 /// These would otherwise print a decimal's handle.
@@ -33,6 +35,8 @@ const READS_TEXT: [&str; 16] = [
     "substr",
     "upper",
 ];
+
+const READS_MOMENTS: [&str; 7] = ["date", "datetime", "julianday", "strftime", "time", "timediff", "unixepoch"];
 
 const COMPARISONS: [BinaryOperator; 6] = [
     BinaryOperator::Eq,
@@ -59,6 +63,12 @@ pub fn exactly(governed: &str, tables: &[Table<'_>], numbers: &SharedNumbers) ->
         Err(refusal) => ControlFlow::Break(refusal),
     });
     flow.break_value().map_or_else(|| quoted.check_all_read(&query), Err)?;
+    if tables.iter().any(Table::has_times) {
+        let _ = visit_expressions_mut(&mut query, |expr| {
+            compare_by_time(expr);
+            ControlFlow::<()>::Continue(())
+        });
+    }
     Ok(query.to_string())
 }
 
@@ -98,14 +108,26 @@ fn rewrite(expr: &mut Expr, quoted: &Quoted, numbers: &SharedNumbers) -> Result<
             DataType::Integer(_) => *expr = call("exact_integer", [take(operand)]),
             _ => *expr = call("exact_decimal", [take(operand)]),
         },
-        Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) => {
+        Expr::Function(Function { name, args: FunctionArguments::List(list), over, .. }) => {
+            if let Some(WindowType::WindowSpec(window)) = over {
+                keep_range_exact(window)?;
+            }
             let name = name.to_string().to_lowercase();
             if name == "printf" || name == "format" {
                 return Err(Inexact::Formatted);
             }
-            for argument in &mut list.args {
-                let FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) = argument else { continue };
-                if READS_TEXT.contains(&name.as_str()) {
+            let arguments = list.args.iter_mut().filter_map(|argument| match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => Some(argument),
+                _ => None,
+            });
+            let mut arguments: Vec<_> = arguments.collect();
+            if let ("nullif", [value, other]) = (name.as_str(), arguments.as_mut_slice()) {
+                quoted.read(value, other);
+            }
+            for argument in arguments {
+                if READS_MOMENTS.contains(&name.as_str()) {
+                    wrap("readable_moment", argument);
+                } else if READS_TEXT.contains(&name.as_str()) {
                     wrap("exact_text", argument);
                 } else if name.starts_with("json") && !makes_json(argument) {
                     wrap("exact_text_if_long", argument);
@@ -115,6 +137,37 @@ fn rewrite(expr: &mut Expr, quoted: &Quoted, numbers: &SharedNumbers) -> Result<
         _ => {}
     }
     Ok(())
+}
+
+/// SQLite would add the offset of a `RANGE` frame to a handle.
+fn keep_range_exact(window: &mut WindowSpec) -> Result<(), Inexact> {
+    let Some(frame) = window.window_frame.as_ref().filter(|frame| frame.units == WindowFrameUnits::Range) else {
+        return Ok(());
+    };
+    for bound in [Some(&frame.start_bound), frame.end_bound.as_ref()].into_iter().flatten() {
+        let (WindowFrameBound::Preceding(Some(offset)) | WindowFrameBound::Following(Some(offset))) = bound else {
+            continue;
+        };
+        if !matches!(**offset, Expr::Value(_)) {
+            return Err(Inexact::Range);
+        }
+        window.order_by.iter_mut().for_each(|key| wrap("exact_whole", &mut key.expr));
+    }
+    Ok(())
+}
+
+/// A column's collation is lost in a function's result, so each comparison names it.
+fn compare_by_time(expr: &mut Expr) -> Option<()> {
+    let (left, right) = match expr {
+        Expr::BinaryOp { left, op, right } if COMPARISONS.contains(op) => (left, Some(&**right)),
+        Expr::IsDistinctFrom(left, right) | Expr::IsNotDistinctFrom(left, right) => (left, Some(&**right)),
+        Expr::In { expr, .. } | Expr::Between { expr, .. } | Expr::Case { operand: Some(expr), .. } => (expr, None),
+        _ => return None,
+    };
+    let keeps_its_own = |side: &Expr| matches!(bare(side), Expr::Collate { .. } | Expr::Tuple(_));
+    (!keeps_its_own(left) && !right.is_some_and(keeps_its_own)).then(|| {
+        **left = Expr::Collate { expr: Expr::Nested(take(left).into()).into(), collation: Ident::new(BY_TIME).into() }
+    })
 }
 
 fn function_for(operator: &BinaryOperator) -> Option<&'static str> {

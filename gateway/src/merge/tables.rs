@@ -1,24 +1,19 @@
 //! The way into SQLite for disclosed values, and the way back to how they were spelled.
 
-use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
 
-use jiff::Timestamp;
-use jiff::tz::Offset;
-use rowveil_sql::{Plan, Source};
-use sqlx::sqlite::{Sqlite, SqliteConnection, SqliteRow};
-use sqlx::{Column as _, QueryBuilder, TypeInfo};
+use rowveil_sql::{Output, Plan, Source};
+use rusqlite::types::ValueRef;
+use rusqlite::{Column, Connection, Row, Statement, params_from_iter};
 
 use super::exact::{Value, hold};
 use super::numbers::{Decimal, Inexact, Numbers, SPARSE, SharedNumbers};
-use super::{Input, failure};
-use crate::engine::{Cell, Kind, Row};
+use super::{Input, failure, time};
+use crate::engine::{Cell, Kind};
 use crate::receipt::Failure;
 
-pub const BY_TIME: &str = "by_time";
+const TIMES: &str = "TEXT COLLATE by_time";
 const BOOLEAN: &str = "BOOLEAN";
-/// SQLite's limit on a statement's parameters.
-const PARAMETERS: usize = 32_000;
 
 pub struct Table<'a> {
     pub input: &'a Input,
@@ -52,7 +47,12 @@ impl<'a> Table<'a> {
         Self { input, columns: columns.collect() }
     }
 
-    pub fn definition(&self) -> String {
+    /// Each column's name and declared type.
+    pub fn columns(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.columns.iter().map(|(name, declared)| (name.as_str(), *declared))
+    }
+
+    fn definition(&self) -> String {
         let columns: Vec<_> =
             self.columns.iter().map(|(name, declared)| format!("{} {declared}", quote(name))).collect();
         format!("CREATE TABLE {} ({});", quote(&self.input.name), columns.join(", "))
@@ -60,6 +60,16 @@ impl<'a> Table<'a> {
 
     pub fn has(&self, kind: Kind) -> bool {
         self.input.rows.iter().flatten().flatten().any(|cell| cell.kind == kind)
+    }
+
+    pub fn has_times(&self) -> bool {
+        let is_time = |cell: &Cell<'_>| time::is_time(&cell.text);
+        let mut columns = self.columns.iter().enumerate();
+        columns.any(|(index, (_, declared))| *declared == TIMES && cells(self.input, index).any(is_time))
+    }
+
+    fn declared(&self, source: &Source) -> Option<&'static str> {
+        Some(self.columns.get(self.position(source)?)?.1)
     }
 
     pub fn position(&self, source: &Source) -> Option<usize> {
@@ -84,22 +94,10 @@ fn declared_type<'a>(cells: impl Iterator<Item = &'a Cell<'static>> + Clone) -> 
         () if all(|cell| is_number(cell) && cell.text.parse::<f64>().is_ok_and(|it| it.abs() < SPARSE as f64)) => {
             "REAL"
         }
-        () if all(|cell| cell.kind == Kind::Other) => "TEXT COLLATE by_time",
+        () if all(|cell| cell.kind == Kind::Other || cell.kind == Kind::Text && time::is_time(&cell.text)) => TIMES,
         () if all(|cell| !is_number(cell) && cell.kind != Kind::Boolean) => "TEXT",
         () => "",
     }
-}
-
-/// Engines spell one moment in several ways. One with no offset is read as UTC.
-pub fn by_time(left: &str, right: &str) -> Ordering {
-    let moment = |text: &str| {
-        let dated = text.as_bytes().get(4) == Some(&b'-');
-        let in_utc = || Offset::UTC.to_timestamp(text.parse().ok()?).ok();
-        dated.then(|| text.parse::<Timestamp>().ok().or_else(in_utc)).flatten()
-    };
-    // Text that is no moment, such as `-infinity`, goes before or after all moments.
-    let key = |text| moment(text).map_or((if text < "0" { 0 } else { 2 }, None, text), |moment| (1, Some(moment), ""));
-    key(left).cmp(&key(right))
 }
 
 fn quote(name: &str) -> String {
@@ -129,11 +127,7 @@ fn held_row<'a>(row: &'a [Option<Cell<'_>>], numbers: &mut Numbers) -> Result<Ve
     row.iter().map(|cell| cell.as_ref().map_or(Ok(Value::Null), |cell| held(cell, numbers))).collect()
 }
 
-pub async fn load(
-    tables: &[Table<'_>],
-    numbers: &SharedNumbers,
-    connection: &mut SqliteConnection,
-) -> Result<(), Failure> {
+pub fn load(tables: &[Table<'_>], numbers: &SharedNumbers, connection: &Connection) -> Result<(), Failure> {
     let all = tables.iter().flat_map(|table| table.input.rows.iter().flatten().flatten());
     // Integers cannot give way, so they come first.
     for whole in all.clone().filter(|cell| cell.kind == Kind::Integer).filter_map(|cell| cell.text.parse().ok()) {
@@ -145,20 +139,13 @@ pub async fn load(
         hold(decimal, false, &mut numbers.lock())?;
     }
     for table in tables {
-        for rows in table.input.rows.chunks((PARAMETERS / table.columns.len()).max(1)) {
-            let rows = rows.iter().map(|row| held_row(row, &mut numbers.lock())).collect::<Result<Vec<_>, _>>()?;
-            let mut insert = QueryBuilder::<Sqlite>::new(format!("INSERT INTO {} ", quote(&table.input.name)));
-            insert.push_values(rows, |mut row, values| {
-                for value in values {
-                    match value {
-                        Value::Null => row.push("NULL"),
-                        Value::Integer(whole) => row.push_bind(whole),
-                        Value::Real(handle) => row.push_bind(handle),
-                        Value::Text(text) => row.push_bind(text.into_owned()),
-                    };
-                }
-            });
-            insert.build().persistent(false).execute(&mut *connection).await.map_err(|error| failure(&error))?;
+        connection.execute_batch(&table.definition()).map_err(failure)?;
+        let parameters = vec!["?"; table.columns.len()].join(", ");
+        let insert = format!("INSERT INTO {} VALUES ({parameters})", quote(&table.input.name));
+        let mut insert = connection.prepare(&insert).map_err(failure)?;
+        for row in &table.input.rows {
+            let values = held_row(row, &mut numbers.lock())?;
+            insert.execute(params_from_iter(values)).map_err(failure)?;
         }
     }
     Ok(())
@@ -172,11 +159,15 @@ enum Held<'a> {
     Text(&'a str),
 }
 
-/// For each output, the cells of its source columns that SQLite would spell or type in another way.
-pub struct Originals<'a>(Vec<HashMap<Held<'a>, &'a Cell<'static>>>);
+pub struct Originals<'a> {
+    /// For each output, the cells of its source columns that SQLite would spell or type in another way.
+    cells: Vec<HashMap<Held<'a>, &'a Cell<'static>>>,
+    /// Which outputs are columns of booleans.
+    booleans: Vec<bool>,
+}
 
 impl<'a> Originals<'a> {
-    pub fn of(tables: &[Table<'a>], plan: &Plan, numbers: &SharedNumbers) -> Self {
+    pub fn of(tables: &[Table<'a>], plan: &Plan, query: &Statement<'_>, numbers: &SharedNumbers) -> Self {
         let entry = |cell: &'a Cell<'static>| match held(cell, &mut numbers.lock()).ok()? {
             Value::Integer(whole) => decimal(cell).map(|_| (Held::Integer(whole), cell)),
             Value::Real(handle) => Some((Held::Real(handle.to_bits()), cell)),
@@ -186,29 +177,55 @@ impl<'a> Originals<'a> {
             let column = |source| tables.iter().find_map(|table| Some(cells(table.input, table.position(source)?)));
             sources.iter().filter_map(column).flatten().filter_map(entry).collect()
         };
-        Self(plan.outputs.iter().map(|output| of_output(&output.sources)).collect())
+        let cells = plan.outputs.iter().map(|output| of_output(&output.sources)).collect();
+        // SQLite takes the type of a set operation's column from one of its queries.
+        let is_boolean = |(column, output): (Column<'_>, &Output)| {
+            let mut declared =
+                output.sources.iter().flat_map(|source| tables.iter().map(|table| table.declared(source)));
+            column.decl_type() == Some(BOOLEAN) && declared.all(|declared| declared.is_none_or(|it| it == BOOLEAN))
+        };
+        Self { cells, booleans: query.columns().zip(&plan.outputs).map(is_boolean).collect() }
     }
 
-    pub fn restore(&self, row: &SqliteRow, numbers: &SharedNumbers) -> Result<Vec<Option<Cell<'static>>>, Inexact> {
-        let owned = |kind, text: &str| Cell { kind, text: text.to_owned().into() };
-        let restored = self.0.iter().zip(sqlx::Row::columns(row)).enumerate().map(|(index, (originals, column))| {
-            let Some(Cell { kind, text }) = row.cell(index) else { return Ok(None) };
-            let held = match (kind, text.parse(), text.parse::<f64>()) {
-                (Kind::Integer, Ok(whole), _) => Held::Integer(whole),
-                (Kind::Float, _, Ok(handle)) => Held::Real(handle.to_bits()),
-                _ => Held::Text(&text),
+    /// Takes the row's bytes from `room`. `None` if it has too many.
+    pub fn restore(
+        &self,
+        row: &Row<'_>,
+        room: &mut u64,
+        numbers: &SharedNumbers,
+    ) -> Result<Option<Vec<Option<Cell<'static>>>>, Failure> {
+        let mut restored = Vec::with_capacity(self.cells.len());
+        for (index, (originals, is_boolean)) in self.cells.iter().zip(&self.booleans).enumerate() {
+            let cell = restore(row.get_ref(index).map_err(failure)?, originals, *is_boolean, numbers)?;
+            let Some(left) = room.checked_sub(cell.as_ref().map_or(0, |cell| cell.text.len() as u64)) else {
+                return Ok(None);
             };
-            Ok(Some(match (originals.get(&held), &held) {
-                (Some(original), _) => owned(original.kind, &original.text),
-                (None, Held::Real(bits)) => {
-                    owned(Kind::Decimal, &numbers.lock().value(f64::from_bits(*bits))?.spelled()?)
-                }
-                (None, Held::Integer(flag @ 0..=1)) if column.type_info().name() == BOOLEAN => {
-                    owned(Kind::Boolean, if *flag == 1 { "t" } else { "f" })
-                }
-                (None, _) => owned(kind, &text),
-            }))
-        });
-        restored.collect()
+            *room = left;
+            restored.push(cell);
+        }
+        Ok(Some(restored))
     }
+}
+
+fn restore(
+    value: ValueRef<'_>,
+    originals: &HashMap<Held<'_>, &Cell<'static>>,
+    is_boolean: bool,
+    numbers: &SharedNumbers,
+) -> Result<Option<Cell<'static>>, Inexact> {
+    let owned = |kind, text: &str| Cell { kind, text: text.to_owned().into() };
+    let held = match value {
+        ValueRef::Null => return Ok(None),
+        ValueRef::Integer(whole) => Held::Integer(whole),
+        ValueRef::Real(handle) => Held::Real(handle.to_bits()),
+        ValueRef::Text(bytes) if let Ok(text) = str::from_utf8(bytes) => Held::Text(text),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => return Ok(Some(Cell::binary(bytes))),
+    };
+    Ok(Some(match (originals.get(&held), &held) {
+        (Some(original), _) => owned(original.kind, &original.text),
+        (None, Held::Real(bits)) => owned(Kind::Decimal, &numbers.lock().value(f64::from_bits(*bits))?.spelled()?),
+        (None, Held::Integer(flag @ 0..=1)) if is_boolean => owned(Kind::Boolean, if *flag == 1 { "t" } else { "f" }),
+        (None, Held::Integer(whole)) => owned(Kind::Integer, &whole.to_string()),
+        (None, Held::Text(text)) => owned(Kind::Text, text),
+    }))
 }

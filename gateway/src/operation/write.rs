@@ -147,7 +147,7 @@ impl Writer<'_> {
         let (mut discloser, mut escaped) = (Discloser::new(plan, item, self.call.format, &self.access.tokens), false);
         let sql = self.write.change.sql();
         let changing = lease.step(&sql, |row| {
-            escaped |= self.governed.flags_escaped_rows && row.cell(flag).is_some();
+            escaped |= self.governed.flags_escaped_rows && (flag >= row.width() || row.cell(flag).is_some());
             // A full page takes no more rows, but each must still be checked.
             let _ = discloser.row(row);
         });

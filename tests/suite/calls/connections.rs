@@ -2,10 +2,10 @@
 
 use reqwest::Url;
 
-use super::own_server::{Folder, Postgres, free_port};
+use super::own_server::{Folder, Postgres, start_mysql};
 use super::proxy::{Mode, Proxy};
 use super::{EVERYTHING, on_each_kind, on_postgres, on_servers, role, serve, serve_at};
-use crate::harness::{Database, Engine, KEY, Server, eventually, resource};
+use crate::harness::{Database, Engine, KEY, Server, eventually, on_engines, resource};
 
 const TABLE: &str = "CREATE TABLE t (v int); INSERT INTO t VALUES (1);";
 
@@ -95,9 +95,8 @@ async fn schema_changes_are_picked_up(engine: Engine) {
 }
 on_each_kind!(schema_changes_are_picked_up);
 
-async fn tls_and_unix_sockets(_: Engine) {
-    let mut postgres = Postgres::new().await;
-    let folder = &postgres.folder;
+/// `ca` signs `server` and `client`, and `other` signs nothing.
+async fn issue_certificates(folder: &Folder) {
     let key = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
     let leaf = "-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost";
     for (name, subject, more) in
@@ -105,6 +104,12 @@ async fn tls_and_unix_sockets(_: Engine) {
     {
         folder.run("openssl", &format!("{key} -keyout {name}.key -out {name}.crt -subj /CN={subject} {more}")).await;
     }
+}
+
+async fn tls_and_unix_sockets(_: Engine) {
+    let mut postgres = Postgres::new().await;
+    let folder = &postgres.folder;
+    issue_certificates(folder).await;
     std::fs::write(folder.path().join("data/pg_hba.conf"), "local all all trust\nhostssl all all 127.0.0.1/32 cert\n")
         .unwrap();
     let at = folder.path().display().to_string();
@@ -132,6 +137,34 @@ async fn tls_and_unix_sockets(_: Engine) {
 }
 on_postgres!(tls_and_unix_sockets);
 
+async fn mysql_over_tls(engine: Engine) {
+    let folder = Folder::new();
+    issue_certificates(&folder).await;
+    let script = "CREATE DATABASE shop;\nCREATE TABLE shop.t (v int);\nINSERT INTO shop.t VALUES (1);\n\
+                  CREATE USER agent REQUIRE X509;\nGRANT SELECT ON shop.* TO agent;\n";
+    let at = folder.path().display();
+    let options = format!("--ssl-ca={at}/ca.crt --ssl-cert={at}/server.crt --ssl-key={at}/server.key");
+    let (_server, port) = start_mysql(engine, &folder, script, &options).await;
+
+    let certificate = format!("sslcert={at}/client.crt&sslkey={at}/client.key");
+    let url = |host, more: &str| format!("mysql://agent@{host}:{port}/shop?{more}");
+    let tools = [
+        tool("verified", &url("localhost", &format!("sslmode=verify-full&sslrootcert={at}/ca.crt&{certificate}"))),
+        tool("any-name", &url("127.0.0.1", &format!("ssl-mode=VERIFY_CA&ssl-ca={at}/ca.crt&{certificate}"))),
+        tool("wrong-ca", &url("localhost", &format!("sslrootcert={at}/other.crt&{certificate}"))),
+        tool("wrong-name", &url("127.0.0.1", &format!("sslmode=verify-full&sslrootcert={at}/ca.crt&{certificate}"))),
+        tool("no-certificate", &url("localhost", "sslmode=require")),
+    ];
+    let server = Server::start(&(tools.concat() + &role(EVERYTHING))).await;
+    for name in ["verified", "any-name"] {
+        eventually("the tool answers", async || answers(&server, name).await).await;
+    }
+    assert_reported(&server, "wrong-ca", "TlsFailed").await;
+    assert_reported(&server, "wrong-name", "TlsFailed").await;
+    assert_reported(&server, "no-certificate", "AuthenticationFailed").await;
+}
+on_engines!(mysql_over_tls: mariadb = MariaDb, mysql = MySql);
+
 async fn mysql_over_a_unix_socket(engine: Engine) {
     let db = Database::with(engine, TABLE).await;
     let (_server, client) =
@@ -140,26 +173,14 @@ async fn mysql_over_a_unix_socket(engine: Engine) {
     let local = "SELECT count(*) FROM information_schema.processlist WHERE db = database() AND host = 'localhost'";
     assert_ne!(db.value(local).await, "0");
 }
-crate::harness::on_engines!(mysql_over_a_unix_socket: mariadb = MariaDb, mysql = MySql);
+on_engines!(mysql_over_a_unix_socket: mariadb = MariaDb, mysql = MySql);
 
-#[tokio::test]
-async fn a_servers_own_sql_mode_changes_no_answer() {
-    if !Engine::MariaDb.is_available() {
-        return;
-    }
-    let (folder, port) = (Folder::new(), free_port());
-    let path = folder.path().display();
+async fn a_servers_own_sql_mode_changes_no_answer(engine: Engine) {
+    let folder = Folder::new();
     let script = "CREATE DATABASE shop;\nCREATE TABLE shop.t (id int, v text);\n\
                   INSERT INTO shop.t VALUES (1, 'a\\'), (2, 'a\\\\'), (3, 'it''s \"v\"');\n";
-    std::fs::write(folder.path().join("init.sql"), script).unwrap();
-    let options = format!("--no-defaults --datadir={path}/data --innodb-flush-method=nosync --debug-no-sync");
-    folder.run("mariadb-install-db", &format!("{options} --skip-test-db --skip-name-resolve")).await;
-    let arguments = format!(
-        "{options} --socket={path}/socket --bind-address=127.0.0.1 --port={port} \
-         --skip-grant-tables --innodb-buffer-pool-size=16M --init-file={path}/init.sql \
-         --sql-mode=ANSI_QUOTES,NO_BACKSLASH_ESCAPES"
-    );
-    let _mariadb = folder.spawn("/usr/sbin/mariadbd", &arguments);
+    let options = "--skip-grant-tables --sql-mode=ANSI_QUOTES,NO_BACKSLASH_ESCAPES";
+    let (_mariadb, port) = start_mysql(engine, &folder, script, options).await;
     let server =
         Server::start(&(tool("shop", &format!("mysql://root@127.0.0.1:{port}/shop")) + &role(EVERYTHING))).await;
     let client = server.client(KEY);
@@ -171,3 +192,4 @@ async fn a_servers_own_sql_mode_changes_no_answer() {
         assert_eq!(client.query(&format!("SELECT id FROM t WHERE v = {literal}")).await.data(), expected, "{literal}");
     }
 }
+on_engines!(a_servers_own_sql_mode_changes_no_answer: mariadb = MariaDb);

@@ -1,4 +1,4 @@
-//! Servers that one test has to itself: PostgreSQL, a standby of it, and PgBouncer.
+//! Servers that one test has to itself: PostgreSQL, a standby of it, PgBouncer and MySQL.
 
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
@@ -8,7 +8,7 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::harness::eventually;
+use crate::harness::{Engine, eventually};
 
 /// These servers refuse to run as root.
 const NOBODY: u32 = 65534;
@@ -48,6 +48,27 @@ impl Folder {
 
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// Starts MySQL or MariaDB, which runs `script` before it answers, and gives its port.
+pub async fn start_mysql(engine: Engine, folder: &Folder, script: &str, options: &str) -> (Child, u16) {
+    let path = folder.path().display();
+    std::fs::write(folder.path().join("init.sql"), script).unwrap();
+    let data = format!("--no-defaults --datadir={path}/data --innodb-flush-method=nosync");
+    let (program, own) = if engine == Engine::MariaDb {
+        folder.run("mariadb-install-db", &format!("{data} --debug-no-sync --skip-test-db --skip-name-resolve")).await;
+        ("/usr/sbin/mariadbd".to_owned(), "--debug-no-sync")
+    } else {
+        let program = format!("{}/mysqld", std::env::var("ROWVEIL_TEST_MYSQL_BIN").unwrap());
+        folder.run(&program, &format!("{data} --initialize-insecure")).await;
+        (program, "--mysqlx=OFF --skip-log-bin")
+    };
+    let port = free_port();
+    let arguments = format!(
+        "{data} {own} --socket={path}/socket --bind-address=127.0.0.1 --port={port} --skip-name-resolve \
+         --innodb-buffer-pool-size=16M --init-file={path}/init.sql {options}"
+    );
+    (folder.spawn(&program, &arguments), port)
 }
 
 /// Trusts every connection, unless a test rewrites `data/pg_hba.conf`.

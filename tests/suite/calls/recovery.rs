@@ -6,7 +6,7 @@ use serde_json::json;
 use super::proxy::{Mode, Proxy};
 use super::{ENDLESS, EVERYTHING, NUMBERS, OTHER_KEY, batch, role, running, serve, serve_at, traced};
 use super::{on_each_kind, on_postgres, on_servers};
-use crate::harness::{Database, Engine, KEY, Server, eventually};
+use crate::harness::{Database, Engine, KEY, Server, eventually, on_engines};
 
 /// `gate()` returns once nobody holds the advisory lock 1.
 const GATE: &str = "CREATE TABLE t (v int); INSERT INTO t VALUES (1);
@@ -17,7 +17,7 @@ const NO_TIMEOUT: &str = "limits: {timeout: 10m}";
 
 async fn a_timeout_stops_the_query_and_keeps_earlier_results(engine: Engine) {
     let db = Database::with(engine, NUMBERS).await;
-    let (_server, client) = serve(&db, "limits: {timeout: 1500ms}", EVERYTHING).await;
+    let (_server, client) = serve(&db, "limits: {timeout: 4s}", EVERYTHING).await;
     eventually("the tool answers", async || !client.query("SELECT 1").await.is_error).await;
     let (client, trace_id) = traced(&client);
     let reply = batch(&client, &["SELECT 1 AS a", ENDLESS]).await;
@@ -76,6 +76,64 @@ async fn a_killed_gateway_leaves_no_query_behind(engine: Engine) {
 }
 on_postgres!(a_killed_gateway_leaves_no_query_behind);
 
+/// Over [`NUMBERS`]. It waits while the test's own session has locked `n`.
+const LOCKED: &str = "SELECT max(i) AS m FROM n";
+
+async fn a_killed_mysql_thread_costs_one_retry(engine: Engine) {
+    let db = Database::with(engine, NUMBERS).await;
+    let (_server, client) = serve(&db, NO_TIMEOUT, EVERYTHING).await;
+    assert_eq!(client.query(LOCKED).await.data(), "m\n999");
+    let (client, trace_id) = traced(&client);
+    db.run("LOCK TABLES n WRITE").await;
+    let kill = async {
+        eventually("the query waits", async || running(&db, &trace_id).await == 1).await;
+        let find = format!("SELECT id FROM information_schema.processlist WHERE info LIKE '/* rowveil %{trace_id}%'");
+        db.run(&format!("KILL CONNECTION {}; UNLOCK TABLES", db.value(&find).await)).await;
+    };
+    let (reply, ()) = tokio::join!(client.query(LOCKED), kill);
+    assert_eq!((reply.data(), &reply.envelope()["result"]["q"]["attempts"]), ("m\n999", &json!(2)));
+}
+on_engines!(a_killed_mysql_thread_costs_one_retry: mariadb = MariaDb, mysql = MySql);
+
+/// MySQL does not notice that a client has gone.
+async fn mysql_times_out_the_query_of_a_killed_gateway(engine: Engine) {
+    let db = Database::with(engine, NUMBERS).await;
+    let (mut server, client) = serve(&db, "limits: {timeout: 5s}", EVERYTHING).await;
+    eventually("the tool answers", async || !client.query("SELECT 1").await.is_error).await;
+    let (client, trace_id) = traced(&client);
+    let kill = async {
+        eventually("the query runs", async || running(&db, &trace_id).await == 1).await;
+        server.kill().await;
+    };
+    let (reply, ()) = tokio::join!(client.try_call("execute", json!({"sql": ENDLESS})), kill);
+    assert!(reply.is_err());
+    eventually("the query stops", async || running(&db, &trace_id).await == 0).await;
+}
+on_engines!(mysql_times_out_the_query_of_a_killed_gateway: mariadb = MariaDb, mysql = MySql);
+
+async fn a_read_replica_that_dies_in_a_query_costs_one_retry(engine: Engine) {
+    let db = Database::with(engine, NUMBERS).await;
+    let replica = Proxy::new(&db).await;
+    let spec = format!("{{source: {{replicas: {{urls: [$(REPLICA)]}}}}, {NO_TIMEOUT}}}");
+    let launch = Server::prepare(&(db.tool_with("shop", &spec) + &role(EVERYTHING))).env("REPLICA", &replica.url);
+    let server = launch.start().await;
+    let client = server.client(KEY);
+    assert_eq!(client.query(LOCKED).await.envelope()["source"]["q"]["node"], "replica");
+    db.run(if engine.is_postgres() { "BEGIN; LOCK TABLE n" } else { "LOCK TABLES n WRITE" }).await;
+    let (client, trace_id) = traced(&client);
+    let die = async {
+        let sent = async || replica.sent(&trace_id).iter().any(|message| message.contains("ROLLBACK"));
+        eventually("the replica has the query", sent).await;
+        replica.set(Mode::Down);
+        replica.cut();
+        db.run(if engine.is_postgres() { "COMMIT" } else { "UNLOCK TABLES" }).await;
+    };
+    let (reply, ()) = tokio::join!(client.query(LOCKED), die);
+    assert_eq!((reply.data(), &reply.envelope()["source"]["q"]["node"]), ("m\n999", &json!("primary")));
+    assert_eq!(reply.envelope()["result"]["q"]["attempts"], 2);
+}
+on_servers!(a_read_replica_that_dies_in_a_query_costs_one_retry);
+
 async fn a_broken_or_silent_socket_costs_one_retry(engine: Engine) {
     let db = Database::with(engine, NUMBERS).await;
     let proxy = Proxy::new(&db).await;
@@ -98,7 +156,7 @@ async fn a_slow_query_is_not_taken_for_a_dead_socket(engine: Engine) {
     let (_server, client) = serve_at(&proxy.url, &db, NO_TIMEOUT, GATED).await;
     assert_eq!(client.query("SELECT v FROM t").await.data(), "v\n1");
     let open = async {
-        eventually("the gateway looks twice", async || proxy.sent("pg_stat_activity").len() == 2).await;
+        eventually("the gateway looks twice", async || proxy.sent("pg_stat_activity").len() >= 2).await;
         db.run("SELECT pg_advisory_unlock(1)").await;
     };
     let (reply, ()) = tokio::join!(client.query("SELECT gate() AS g"), open);

@@ -1,12 +1,12 @@
-//! A benchmark: whether a hidden thing takes longer to answer for than an absent one. `docs/errors.md` has its command.
+//! Benchmarks of times that the docs promise. `docs/errors.md` has their command.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rand::seq::SliceRandom;
 use serde_json::json;
 
-use super::serve;
-use crate::harness::{Database, Engine};
+use super::{ENDLESS, EVERYTHING, NUMBERS, running, serve, traced};
+use crate::harness::{Database, Engine, eventually};
 
 const ROUNDS: usize = 3000;
 
@@ -52,5 +52,39 @@ async fn hidden_against_absent() {
             }
         }
         println!("{what}: {:?}", times.map(|mut times| *times.select_nth_unstable(ROUNDS / 10).1));
+    }
+}
+
+#[tokio::test]
+#[ignore = "a benchmark"]
+async fn time_to_stop_a_query() {
+    const TIMEOUT: Duration = Duration::from_secs(1);
+    println!("The longest of 5 times, in ms, until the database has stopped: after a disconnect, after a timeout");
+    for engine in [Engine::Postgres, Engine::MariaDb, Engine::MySql, Engine::Sqlite] {
+        let db = Database::with(engine, NUMBERS).await;
+        let (_patient, patient) = serve(&db, "limits: {timeout: 10m}", EVERYTHING).await;
+        let (_hasty, hasty) = serve(&db, "limits: {timeout: 1s}", EVERYTHING).await;
+        let ((patient, first), (hasty, second)) = (traced(&patient), traced(&hasty));
+        let is_running = async |trace_id: &str| match engine {
+            // A running query keeps writers out.
+            Engine::Sqlite => db.try_rows("PRAGMA busy_timeout = 0; UPDATE d SET i = i + 1").await.is_err(),
+            _ => running(&db, trace_id).await > 0,
+        };
+        let (mut left, mut timed_out) = (Duration::ZERO, Duration::ZERO);
+        for _ in 0..5 {
+            tokio::select! {
+                reply = patient.query(ENDLESS) => panic!("{}", reply.body),
+                () = eventually("the query runs", async || is_running(&first).await) => {}
+            }
+            let start = Instant::now();
+            eventually("the query stops", async || !is_running(&first).await).await;
+            left = left.max(start.elapsed());
+
+            let start = Instant::now();
+            assert_eq!(hasty.query(ENDLESS).await.class(), "query_exceeded_policy");
+            eventually("the query stops", async || !is_running(&second).await).await;
+            timed_out = timed_out.max(start.elapsed().saturating_sub(TIMEOUT));
+        }
+        println!("{engine:?}: {}, {}", left.as_millis(), timed_out.as_millis());
     }
 }

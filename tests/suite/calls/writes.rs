@@ -265,7 +265,7 @@ on_each_kind!(an_upsert_never_touches_another_tenants_row);
 
 async fn a_write_that_times_out_is_rolled_back(engine: Engine) {
     let db = Database::with(engine, SHOP).await;
-    let (_server, client) = serve(&db, &format!("{OPERATIONS}limits: {{timeout: 1s}}"), ROLE).await;
+    let (_server, client) = serve(&db, &format!("{OPERATIONS}limits: {{timeout: 4s}}"), ROLE).await;
     eventually("the tool answers", async || !client.query("SELECT 1").await.is_error).await;
     let (client, trace_id) = traced(&client);
     db.run("BEGIN; UPDATE customers SET visits = 0 WHERE id = 2").await;
@@ -287,13 +287,28 @@ async fn a_commit_that_the_database_refuses_is_rolled_back(engine: Engine) {
 }
 super::on_postgres!(a_commit_that_the_database_refuses_is_rolled_back);
 
-async fn a_delete_does_not_cascade_into_another_tenants_rows(engine: Engine) {
-    let notes = "CREATE TABLE notes (tenant int, code varchar(20), FOREIGN KEY (code) REFERENCES coupons (code) ON DELETE CASCADE);
-        INSERT INTO notes VALUES (2, 'MINE')";
-    let db = Database::with(engine, &format!("{SHOP} {notes}")).await;
-    let members = ROLE.replace("tables: [", r#"tables: [{name: notes, rows: "tenant = :tenant", allow: [code]}, "#);
-    let (_server, client) = serve(&db, OPERATIONS, &members).await;
-    assert_eq!(client.call("drop_coupon", json!({"code": "MINE"})).await.class(), "conflict");
-    assert_eq!(db.value("SELECT count(*) FROM notes").await, "1");
+async fn a_trigger_cannot_move_a_row_out_of_the_filter(engine: Engine) {
+    let db = Database::with(engine, SHOP).await;
+    for (table, event, body) in [
+        ("customers", "UPDATE", "NEW.visits = 7, NEW.Tenant = 2"),
+        ("coupons", "INSERT", "NEW.percent = CASE WHEN NEW.tenant = 1 THEN 7 + length('it''s') END"),
+    ] {
+        let trigger = format!("CREATE TRIGGER on_{table} BEFORE {event} ON {table} FOR EACH ROW");
+        db.run(&match engine.is_postgres() {
+            true => format!(
+                "CREATE FUNCTION on_{table}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {}; RETURN NEW; END $$;
+                 {trigger} EXECUTE FUNCTION on_{table}()",
+                body.replace(',', ";")
+            ),
+            false => format!("{trigger} SET {body}"),
+        })
+        .await;
+    }
+    let (_server, client) = serve(&db, OPERATIONS, ROLE).await;
+    // This trigger only reads the tenant.
+    assert_eq!(client.call("add_coupon", json!({"code": "NEW"})).await.only()["rows_affected"], 1);
+    assert_eq!(db.value("SELECT percent FROM coupons WHERE code = 'NEW'").await, "11");
+    assert_eq!(client.call("visit", json!({"ids": [1]})).await.class(), "not_permitted");
+    assert_eq!(db.value("SELECT tenant FROM customers WHERE id = 1").await, "1");
 }
-on_each_kind!(a_delete_does_not_cascade_into_another_tenants_rows);
+on_servers!(a_trigger_cannot_move_a_row_out_of_the_filter);

@@ -154,6 +154,15 @@ async fn a_field_is_never_a_call(engine: Engine) {
 }
 on_engines!(a_field_is_never_a_call: postgres = Postgres, postgres_newest = PostgresNewest);
 
+async fn what_would_be_answered_in_part_is_refused(engine: Engine) {
+    let script = "CREATE TYPE pair AS (a int, b int); CREATE TABLE t (id int, p pair)";
+    let shop = Shop::with(engine, script, "[{name: t, allow: [id, p]}]").await;
+    shop.refuses("SELECT u.* FROM t, unnest(ARRAY[p]) u", "unnest").await;
+    shop.refuses("SELECT * FROM unnest(ARRAY[(1, 2)::pair])", "unnest").await;
+    shop.refuses("SELECT to_json(x) FROM (SELECT id, id FROM t) x", "one name").await;
+}
+on_engines!(what_would_be_answered_in_part_is_refused: postgres = Postgres);
+
 /// Beside a `regtype`, PostgreSQL would read text as the name of a type, and each table has one.
 async fn a_types_name_is_only_text(engine: Engine) {
     let shop = Shop::open(engine).await;

@@ -164,7 +164,7 @@ const NUMBERS: &str = "CREATE TABLE n (i int PRIMARY KEY); INSERT INTO n VALUES 
 #[tokio::test]
 async fn what_is_unsafe_or_inexact_is_refused() {
     let db = Database::with(Engine::Sqlite, NUMBERS).await;
-    let (_server, client) = serve(&db, "limits: {timeout: 2s}").await;
+    let (_server, client) = serve(&db, "{}").await;
     let long_sum = format!("SELECT {}1", "1+".repeat(8000));
     for (sql, class, words) in [
         ("SELECT 1.0 / i FROM a", "invalid_input", "round("),
@@ -178,11 +178,10 @@ async fn what_is_unsafe_or_inexact_is_refused() {
         ("SELECT 1; DROP TABLE a", "", ""),
         ("DELETE FROM a", "not_permitted", ""),
         (&long_sum, "", ""),
-        (
-            "WITH RECURSIVE r(i) AS (SELECT 1 UNION ALL SELECT i FROM r) SELECT count(*) FROM r",
-            "query_exceeded_policy",
-            "",
-        ),
+        ("SELECT round(sqrt(2) * 3, 20)", "invalid_input", "15 digits"),
+        ("SELECT count(*) OVER (ORDER BY i / 4.0 RANGE 1 PRECEDING) FROM a", "invalid_input", "RANGE"),
+        ("SELECT count(*) OVER (ORDER BY i RANGE 0.75 PRECEDING) FROM a", "invalid_input", "RANGE"),
+        ("SELECT date('infinity')", "invalid_input", "infinity"),
     ] {
         let reply = merge(&client, "SELECT i FROM n", sql).await;
         assert_says(refusal(&reply)["class"].as_str().unwrap_or_else(|| panic!("{sql:.80}: {}", reply.text)), &[class]);
@@ -236,3 +235,46 @@ async fn a_merged_column_keeps_the_treatment_of_its_input() {
     let treatments: Vec<_> = columns.iter().map(|column| column["treatment"].as_str().unwrap()).collect();
     assert_eq!(treatments, ["tokenized/1", "year/1", "redacted/1", "allow/1", "tokenized/1", "verbatim/1"]);
 }
+
+#[tokio::test]
+async fn a_merge_is_held_to_its_time_and_memory() {
+    let db = Database::with(Engine::Sqlite, NUMBERS).await;
+    let (_server, client) = serve(&db, "limits: {timeout: 4s}").await;
+    let endless = "WITH RECURSIVE r(i) AS (SELECT 1 UNION ALL SELECT i FROM r) SELECT count(*) FROM r";
+    assert_eq!(refusal(&merge(&client, "SELECT i FROM n", endless).await)["class"], "query_exceeded_policy");
+
+    let (_server, client) = serve(&db, "limits: {timeout: 50s}").await;
+    let input = "SELECT hex(zeroblob(450000)) AS s";
+    let copies = |count| (0..count).map(|at| format!("s || '{at}'")).collect::<Vec<_>>().join(", ");
+    for (count, class) in [(50, "query_exceeded_policy"), (400, "temporarily_unavailable")] {
+        assert_eq!(refusal(&merge(&client, input, &format!("SELECT {} FROM a", copies(count))).await)["class"], class);
+        assert_eq!(
+            client.query(&format!("WITH a AS MATERIALIZED ({input}) SELECT {} FROM a", copies(count))).await.class(),
+            class
+        );
+    }
+    assert_eq!(merged(&merge(&client, input, "SELECT length(s) AS n FROM a").await), "n\n900000");
+}
+
+async fn times_and_booleans_keep_their_meaning(engine: Engine) {
+    let db = Database::new(engine).await;
+    let (_server, client) = serve(&db, "source: {timeZone: Asia/Tokyo}").await;
+    let input = "SELECT i, at::timestamptz, at AS text, span::interval, i = 1 AS flag, 1.50 AS d FROM (VALUES
+        (1, '2024-01-01T20:00:00Z', '10 days'), (0, '2024-01-02T05:00:00Z', '23:00'), (2, '2024-02-01T00:00:00Z', '-1 mon 32 days')
+        ) v (i, at, span)";
+    for (sql, expected) in [
+        ("SELECT date(at) || ' ' || unixepoch(at) FROM a WHERE i = 1", "2024-01-01 1704139200"),
+        ("SELECT count(*) FROM a JOIN a b ON a.text = b.at AND b.at = a.text", "3"),
+        ("SELECT count(*) FROM (SELECT max(at) AS m FROM a) WHERE m = '2024-02-01 00:00:00'", "1"),
+        ("SELECT count(*) FROM a WHERE coalesce(at, '') BETWEEN '2024-01' AND '2024-01-02 05:00'", "2"),
+        ("SELECT count(*) FROM a WHERE (i, 'X' COLLATE NOCASE) = (1, 'x') AND 'a' = 'A' COLLATE NOCASE", "1"),
+        ("SELECT i FROM a WHERE span > '1 hour' ORDER BY span", "0\n2\n1"),
+        ("SELECT flag FROM a WHERE i = 2 UNION ALL SELECT i FROM a WHERE i = 1", "0\n1"),
+        ("SELECT count(nullif(d, '1.50')) FROM a", "0"),
+        ("SELECT sum(i) OVER (ORDER BY i RANGE 1 PRECEDING) FROM a ORDER BY i", "0\n1\n3"),
+        ("SELECT round(sqrt(2), 5)", "1.41421"),
+    ] {
+        assert_eq!(merged(&merge(&client, input, sql).await).split_once('\n').unwrap().1, expected, "{sql}");
+    }
+}
+on_engines!(times_and_booleans_keep_their_meaning: postgres = Postgres);

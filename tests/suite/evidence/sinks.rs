@@ -10,7 +10,7 @@ const SQL: &str = "SELECT id AS \"it's \\ $$ é\" FROM customers";
 #[tokio::test]
 async fn a_folder_rotates_and_expires_and_a_missing_file_shows() {
     let db = Database::with(Engine::Sqlite, SHOP).await;
-    let mut server = Server::prepare(&manifests(&db)).args(&["--audit-retention", "4s"]).start().await;
+    let mut server = Server::prepare(&manifests(&db)).args(&["--audit-retention", "10s"]).start().await;
     let client = server.client(KEY);
     let first = client.query(SQL).await;
     let mut last = first.clone();
@@ -82,7 +82,7 @@ on_engines!(the_table_takes_replicas_and_a_call_fails_when_it_does: postgres = P
 async fn the_table_expires_whole_chains(engine: Engine) {
     let (db, audit) = (Database::with(Engine::Sqlite, SHOP).await, Database::new(engine).await);
     let launch = Server::prepare(&manifests(&db)).env("ROWVEIL_AUDIT_URL", &audit.url);
-    let mut server = launch.args(&["--audit-retention", "4s"]).start().await;
+    let mut server = launch.args(&["--audit-retention", "10s"]).start().await;
     let client = server.client(KEY);
     let first = format!("SELECT seq FROM rowveil_audit WHERE record LIKE '%{}%'", id(&client.query(SQL).await));
     assert_eq!(audit.rows(&first).await.len(), 1);

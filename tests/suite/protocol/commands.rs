@@ -55,6 +55,9 @@ async fn query_prints_tsv_json_or_a_table() {
     );
     let table = query(&["--format", "table"]).await;
     assert!(table.contains("│                1 ┆ a\\tb\\u{1b}[2J │") && table.ends_with("2 rows\n"), "{table}");
+    let reversed =
+        program.run(&["query", "-f", &file, "--format", "table", "SELECT char(8238) AS mark"]).await.success();
+    assert!(reversed.contains("\\u{202e}") && !reversed.contains('\u{202e}'), "{reversed}");
 }
 
 #[tokio::test]

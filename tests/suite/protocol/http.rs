@@ -162,3 +162,39 @@ async fn a_trace_continues_from_meta_or_the_header() {
         assert_eq!(client.query("SELECT 1").await.envelope()["trace_id"], trace);
     }
 }
+
+/// The gateway answers a plain call by itself, and leaves one with an unknown member to rmcp.
+#[tokio::test]
+async fn a_plain_call_gets_what_an_unusual_one_gets() {
+    let (_db, server) = shop().await;
+    let varying =
+        regex::Regex::new(r#"\b(op_|dec_|snap_)?[0-9a-f]{24,32}\b|\d{4}-[\d-]+T[\d:.]+Z|time_ms\\?":\d+"#).unwrap();
+    let modern = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let incomplete = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28"});
+    for (version, meta, name, status) in [
+        ("2026-07-28", &modern, "execute", 200),
+        ("2025-11-25", &json!({}), "execute", 200),
+        ("2025-06-18", &json!({"progressToken": 1}), "other", 200),
+        ("2026-07-28", &modern, "other", 400),
+        ("2026-07-28", &incomplete, "execute", 400),
+        ("2025-11-25", &modern, "execute", 400),
+        ("2024-01-01", &json!({}), "execute", 400),
+    ] {
+        let client = server.client(KEY).header("mcp-protocol-version", version);
+        let client = client.header("mcp-method", "tools/call").header("mcp-name", name);
+        let sql = r#"SELECT '"structuredContent":{}' AS "rowveil.dev/evidence""#;
+        for (format, sql) in [("tsv", sql), ("json", sql), ("json", "SELECT nope")] {
+            let arguments = json!({"queries": {"structuredContent": {"sql": sql}}, "format": format});
+            let params = json!({"name": "execute", "arguments": arguments, "_meta": meta});
+            let mut call = json!({"jsonrpc": "2.0", "id": "a\"1", "method": "tools/call", "params": params});
+            let plain = client.post(call.to_string()).await.unwrap();
+            call["unknown"] = true.into();
+            let unusual = client.post(call.to_string()).await.unwrap();
+            assert_eq!((plain.status, unusual.status), (status, status), "{call}: {}", plain.body);
+            assert_eq!(plain.headers.get("content-type"), unusual.headers.get("content-type"));
+            assert_eq!(varying.replace_all(&plain.body, ""), varying.replace_all(&unusual.body, ""));
+        }
+    }
+}

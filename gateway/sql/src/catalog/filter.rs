@@ -1,5 +1,6 @@
 //! Turns a rule's `rows` and `through` into one condition.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rowveil_crds::policy::Through;
@@ -82,7 +83,13 @@ pub(super) fn through(schema: &Schema, child: &Relation, column: &str, parent: &
         builder.template(&filter.template);
     }
     builder.text(&sql!("))"));
-    Ok(Filter { template: builder.finish(), columns: own.into_iter().collect(), may_read_itself: false })
+    Ok(Filter {
+        template: builder.finish(),
+        columns: own.into_iter().collect(),
+        compared: BTreeSet::new(),
+        parent: Some(parent.relation.clone()),
+        may_read_itself: false,
+    })
 }
 
 pub(super) fn both(first: Filter, second: Filter) -> Filter {
@@ -95,6 +102,8 @@ pub(super) fn both(first: Filter, second: Filter) -> Filter {
     Filter {
         template: builder.finish(),
         columns: &first.columns | &second.columns,
+        compared: &first.compared | &second.compared,
+        parent: first.parent.or(second.parent),
         may_read_itself: first.may_read_itself || second.may_read_itself,
     }
 }

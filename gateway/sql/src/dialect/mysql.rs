@@ -50,6 +50,7 @@ static TRAITS: Traits = Traits {
         "MEMBER OF",
     ],
     total_operators: &["XOR"],
+    has_known_bounds: false,
     concat_skips_nulls: false,
     byte_length: Some(|value, _| sql!("OCTET_LENGTH({})", value)),
 };

@@ -83,6 +83,7 @@ static TRAITS: Traits = Traits {
         "@", "@-@", "|/", "||/", "!!", "OVERLAPS", "LIKE", "ILIKE", "SIMILAR TO",
     ],
     total_operators: &[],
+    has_known_bounds: true,
     concat_skips_nulls: true,
     byte_length: Some(|value, kind| match kind {
         Kind::Binary => sql!("CAST(pg_catalog.octet_length({}) AS int8)", value),

@@ -36,6 +36,7 @@ static TRAITS: Traits = Traits {
     aliases: AliasReach::Everywhere,
     operators: &["+", "-", "*", "/", "%", "||", "&", "|", "<<", ">>", "~", "->", "->>", "LIKE", "GLOB", "NOT GLOB"],
     total_operators: &["+", "-", "*", "/", "%", "&", "|", "<<", ">>", "~"],
+    has_known_bounds: false,
     concat_skips_nulls: true,
     // The connection's own length limit does this.
     byte_length: None,

@@ -250,6 +250,10 @@ impl Dialect for Grammar {
         self.syntax.joins_left_to_right
     }
 
+    fn supports_cte_materialization(&self) -> bool {
+        !self.syntax.runs_comments
+    }
+
     fn allow_extract_custom(&self) -> bool {
         true
     }
@@ -279,7 +283,6 @@ impl Dialect for Grammar {
         supports_comma_join_constraint(),
         supports_comma_separated_trim(),
         supports_comparison_in_between_low_bound(),
-        supports_cte_materialization(),
         supports_data_type_signed_suffix(),
         supports_dollar_placeholder(),
         supports_double_ampersand_operator(),

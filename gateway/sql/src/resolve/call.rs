@@ -25,7 +25,7 @@ pub(super) struct Callee {
     /// Whether its result must be cast to text.
     pub(super) is_spelled: bool,
     /// `None` for a function that the role lists.
-    builtin: Option<&'static Builtin>,
+    pub(super) builtin: Option<&'static Builtin>,
 }
 
 /// What is written between a call's parentheses.
@@ -298,7 +298,9 @@ impl<'a> Resolver<'a> {
             value.settle(compares && value.raises == Raises::Never);
             return Ok(value);
         }
+        let is_safe = self.is_safe_call(name, arguments);
         let kind = match (builtin.result, arguments.first()) {
+            _ if name == "avg" && is_safe => Kind::Decimal,
             (Some(kind), _) => kind,
             (None, Some(first))
                 if arguments.iter().all(|argument| argument.kind == first.kind)
@@ -312,7 +314,8 @@ impl<'a> Resolver<'a> {
         // Sorting or matching under a collation, or on a type with no operators, raises an error.
         let is_ordinary =
             |argument: &Value| !argument.is_collated && self.dialect.compares_totally(argument.kind, argument.kind);
-        let is_total = builtin.total && (name == "count" && !is_distinct || arguments.iter().all(is_ordinary));
+        let is_total =
+            (builtin.total || is_safe) && (name == "count" && !is_distinct || arguments.iter().all(is_ordinary));
         let mut value = Value::computed(Sql::default(), kind, is_total, &*arguments);
         value.is_short |= builtin.short && arguments.iter().all(|argument| argument.is_short);
         value.is_collated &= !kind.is_short();

@@ -102,6 +102,7 @@ impl<'a> Resolver<'a> {
             None => self.schema.relations.iter().flat_map(|relation| &relation.columns).find(is_named),
         };
         let column = column.ok_or_else(unknown)?;
+        self.casts_to_rows |= column.fields.is_some() || column.element_fields.is_some();
         let (schema, own) = column.user_type.as_ref().ok_or_else(lost)?;
         let sql = name.print(sql!("{}.{}", self.dialect.quote(schema), self.dialect.quote(own)));
         Ok((CastTarget { sql, kind: if name.is_array { Kind::Other } else { column.kind }, total: false }, name))

@@ -111,6 +111,9 @@ impl<'a> Resolver<'a> {
     }
 
     pub(super) fn between(&mut self, subject: &'a Expr, negated: bool, low: &'a Expr, high: &'a Expr) -> Result<Value> {
+        // MySQL groups such a chain to the right, and the parser to the left.
+        let is_chain = matches!(subject, Expr::Between { .. }) && self.dialect.syntax().runs_comments;
+        crate::refusal::forbid(is_chain, "A chain of BETWEEN with no parentheses")?;
         let (symmetric, low) = match low {
             Expr::Named { expr, name } if name.value == SYMMETRIC => (" SYMMETRIC", &**expr),
             _ => ("", low),

@@ -117,7 +117,7 @@ impl<'a> Resolver<'a> {
                     if let DateTimeField::Custom(ident) = field { ident.value.clone() } else { field.to_string() };
                 let value = self.plain(expr)?;
                 let sql = self.dialect.extract(&name, &value.sql).ok_or_else(|| self.not_in_engine("This EXTRACT"))?;
-                Ok(Value::computed(sql, Kind::Decimal, false, [&value]))
+                Ok(Value::computed(sql, Kind::Decimal, self.is_safe_extract(&name, &value), [&value]))
             }
             Expr::Ceil { expr, field: CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) } => {
                 self.simple_call("ceil", &[expr])
@@ -215,7 +215,8 @@ impl<'a> Resolver<'a> {
             sql.push(word);
             values.get(position).into_iter().for_each(|value| sql.push(&value.sql));
         }
-        Ok(Value::computed(sql, kind, false, &values))
+        let is_total = words.first() == Some(&"SUBSTRING(") && self.is_safe_call("substring", &values);
+        Ok(Value::computed(sql, if is_total { Kind::Text } else { kind }, is_total, &values))
     }
 
     fn null_test(&mut self, expr: &'a Expr, test: &'static str) -> Result<Value> {

@@ -120,7 +120,8 @@ impl<'a> Resolver<'a> {
         let is_text = matches!(amount.form, Form::Literal(Literal::Text(_), _));
         let sql =
             self.dialect.interval(&amount.sql, is_text, interval).ok_or_else(|| self.not_in_engine("This INTERVAL"))?;
-        Ok(Value::computed(sql, Kind::Scalar, true, [&amount]))
+        let form = amount.literal().map_or(Form::Other, |text| Form::Interval(text.text().to_owned()));
+        Ok(Value { form, ..Value::computed(sql, Kind::Scalar, true, [&amount]) })
     }
 
     /// MySQL's `_utf8mb4'text'`.

@@ -75,7 +75,8 @@ impl<'a> Resolver<'a> {
             operand.require_plain(&format!("be used with {symbol}"))?;
         }
         let is_logical = matches!(symbol, "AND" | "OR");
-        let is_total = is_logical || self.traits.total_operators.contains(&symbol);
+        let safe = self.safe_arithmetic(&left, symbol, right);
+        let is_total = is_logical || safe.is_some() || self.traits.total_operators.contains(&symbol);
         let kind = match (symbol, left.kind, right.kind) {
             _ if is_logical => Kind::Boolean,
             ("+" | "-" | "*" | "%", Kind::Integer, Kind::Integer) => Kind::Integer,
@@ -102,7 +103,7 @@ impl<'a> Resolver<'a> {
         Ok(Value {
             kind,
             is_short,
-            form: Form::Other,
+            form: safe.unwrap_or(Form::Other),
             guard: super::value::Guard::Plain,
             coarse: None,
             fields: None,

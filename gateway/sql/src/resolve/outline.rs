@@ -37,9 +37,8 @@ impl<'a> Resolver<'a> {
             .used
             .iter()
             .filter(|source| self.source_column(**source).is_ok_and(|shown| !shown.treatment.is_plain()));
-        let handling: BTreeMap<_, _> = (self.sources(treated)?.into_iter())
-            .map(|Source { table, column, treatment }| (format!("{table}.{column}"), treatment.to_string()))
-            .collect();
+        let handling: BTreeMap<_, _> =
+            (self.sources(treated)?.into_iter()).map(|source| (source.label, source.treatment.to_string())).collect();
         let sorted = |mut names: Vec<String>| {
             names.sort();
             names.dedup();
@@ -72,6 +71,7 @@ impl<'a> Resolver<'a> {
             Ok(Source {
                 table: table.label.clone(),
                 column: shown.column.name.clone(),
+                label: [&table.label, ".", &shown.column.name].concat(),
                 treatment: shown.treatment.clone(),
             })
         };
@@ -116,11 +116,11 @@ impl<'a> Resolver<'a> {
         let fence = if long.len() > 1 && self.traits.correlates_fences { self.traits.fence } else { "" };
         let limit = self.draft.hole(Hole::Piece(Piece::MaxRowBytes));
         // In one sum, padding a row up to the limit would measure a protected value.
-        let sums = [(true, ""), (false, " * 8.0")].into_iter().filter_map(|(is_plain, slack)| {
+        let sums = [(true, ""), (false, " >> 3")].into_iter().filter_map(|(is_plain, slack)| {
             let cells = long.iter().filter(|(_, part)| part.is_plain() == is_plain);
             let sum =
                 Sql::join(cells.map(|(alias, part)| sql!("COALESCE({}, 0)", byte_length(alias, part.kind))), " + ");
-            (!sum.is_empty()).then(|| sql!("{} <= {}{}", sum, limit, slack))
+            (!sum.is_empty()).then(|| sql!("({}){} <= {}", sum, slack, limit))
         });
         let fits = Sql::join(sums, " AND ");
         let kept =

@@ -356,6 +356,10 @@ impl<'a> Resolver<'a> {
             }
             _ => return Err(Refusal::unsupported("A whole row as a value here")),
         };
+        // Our subquery would have to call the second by another name, which JSON would show.
+        let mut names = std::collections::HashSet::new();
+        let repeats = !entries.iter().all(|entry| names.insert(&entry.name));
+        crate::refusal::forbid(repeats, "A whole row with two columns of one name (give one an alias)")?;
         for value in &values {
             value.require_plain("be part of a whole row; name the other columns instead")?;
         }

@@ -1,5 +1,7 @@
 //! Functions in `FROM`. They pass the same allow-list as any other call.
 
+use std::sync::Arc;
+
 use sqlparser::ast::{
     Expr, FunctionArg, JsonTableColumn, JsonTableColumnErrorHandling, JsonTableNamedColumn, ObjectName, TableAlias,
     ValueWithSpan,
@@ -23,7 +25,7 @@ impl<'a> Resolver<'a> {
         let callee = self.callee(name)?;
         forbid(callee.class != FunctionClass::SetReturning && !self.traits.has_row_values, "This function in FROM")?;
         let mut arguments = self.arguments(&callee, arguments)?;
-        if name.0.len() == 1 && callee.name == "unnest" && arguments.values.len() > 1 {
+        if callee.name == "unnest" && callee.builtin.is_some() {
             return self.unnest(arguments.values, has_ordinality, alias);
         }
         let mut call = self.result(&callee, &mut arguments.values, false)?;
@@ -43,10 +45,14 @@ impl<'a> Resolver<'a> {
         let callee = self.callee_named(None, "unnest".to_owned())?;
         let call = self.result(&callee, &mut arrays, false)?;
         // Only the bare name takes several arrays, and PostgreSQL then finds the built-in by itself.
-        let (name, columns) = match arrays.len() {
-            1 => (callee.sql, Vec::new()),
-            count => (sql!("unnest"), vec![callee.name.clone(); count]),
-        };
+        let mut columns = Vec::new();
+        for array in &arrays {
+            match self.element_fields(array)? {
+                Some(fields) => columns.extend(fields.iter().cloned()),
+                None => columns.extend((arrays.len() > 1).then(|| callee.name.clone())),
+            }
+        }
+        let name = if arrays.len() > 1 { sql!("unnest") } else { callee.sql };
         self.function_range(
             Value { sql: sql!("{}({})", name, list(&arrays)), ..call },
             callee.name,
@@ -54,6 +60,27 @@ impl<'a> Resolver<'a> {
             has_ordinality,
             alias,
         )
+    }
+
+    /// In `FROM`, an array of a composite type gives a column for each field, and so does a `tsvector`.
+    fn element_fields(&self, array: &Value) -> Result<Option<Arc<[String]>>> {
+        let lexemes = || Some(["lexeme", "positions", "weights"].map(str::to_owned).into());
+        let sql = array.sql.to_string();
+        let calls = |function| sql.strip_prefix("pg_catalog.").is_some_and(|call| call.starts_with(function));
+        if ["to_tsvector(", "setweight(", "strip("].into_iter().any(calls) || sql.ends_with(" AS pg_catalog.tsvector)")
+        {
+            return Ok(lexemes());
+        }
+        let mut may_hold_rows = self.casts_to_rows;
+        for source in &array.sources {
+            let column = self.source_column(*source)?.column;
+            if array.column().is_some() {
+                return Ok(if column.base_type == "tsvector" { lexemes() } else { column.element_fields.clone() });
+            }
+            may_hold_rows |= column.fields.is_some() || column.element_fields.is_some();
+        }
+        forbid(may_hold_rows, "unnest in FROM of a computed array of rows (call it in the select list)")?;
+        Ok(None)
     }
 
     /// With no `columns`, the function gives plain values.

@@ -61,6 +61,12 @@ pub(super) enum Form {
     Literal(Literal, Option<usize>),
     /// A literal under a cast.
     Typed(Literal),
+    /// `INTERVAL` with this text.
+    Interval(String),
+    /// A `numeric` that has no more digits than this.
+    Numeric {
+        digits: usize,
+    },
     Variable(Input),
     /// Compares a column with constants, and is never true of NULL.
     Test(ColumnRef, Holds),

@@ -1,6 +1,7 @@
 //! `UPDATE` and `DELETE`, and what all writes share. The table being changed is the first scan, `t0`.
 
 mod assign;
+mod cascade;
 mod checks;
 mod insert;
 
@@ -12,6 +13,8 @@ use sqlparser::ast::{
 };
 
 use self::assign::Assigned;
+use self::cascade::Effect;
+use self::checks::require_no_moving_trigger;
 use super::Resolver;
 use super::condition::conjuncts;
 use super::query::Resolved;
@@ -65,6 +68,9 @@ impl<'a> Resolver<'a> {
             skips_conflicts,
         } = change;
         let style = self.traits.returning;
+        if leaves_rows {
+            require_no_moving_trigger(&table, is_insert, is_destructive)?;
+        }
         let is_available = style != Returning::Hardly || is_insert && self.schema.engine == Engine::MariaDb;
         forbid(!returning.is_empty() && !is_available, "RETURNING in this statement on this engine")?;
         let name = if style == Returning::ByAlias { Draft::alias(0) } else { self.dialect.quote(table.name()) };
@@ -171,7 +177,7 @@ impl<'a> Resolver<'a> {
                 lock
             )
         })?;
-        checks.extend(self.cascade_checks(&table.relation, &rows, Some(&assigned), 0)?);
+        checks.extend(self.cascade_checks(&table.relation, &rows, Effect::Update(&assigned.into_keys().collect()))?);
         let (name, condition) = (table_name(self.dialect, &table.relation), rows.after_table());
         let sql = sql!("UPDATE{} {} AS t0 SET {}{}", self.traits.on_conflict_abort, name, set, condition);
         let returning = returning.as_deref().unwrap_or_default();
@@ -208,7 +214,7 @@ impl<'a> Resolver<'a> {
         forbid(on_cluster.is_some() || output.is_some() || settings.is_some(), "This clause of DELETE")?;
         let table = self.single_target(from)?;
         let rows = self.matching_rows(&table, selection.as_ref())?;
-        let checks = self.cascade_checks(&table.relation, &rows, None, 0)?;
+        let checks = self.cascade_checks(&table.relation, &rows, Effect::Delete)?;
         // MariaDB takes an alias only in the form for several tables.
         let named = if self.traits.returning == Returning::Hardly { "t0 " } else { "" };
         let sql = sql!("DELETE {}FROM {}", named, rows);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rowveil_crds::contract::Policy;
 
-use super::{Column, ForeignKey, Function, FunctionClass, Index, Relation, RelationKind, Schema};
+use super::{Action, Column, ForeignKey, Function, FunctionClass, Index, Relation, RelationKind, Schema, trigger};
 use crate::catalog::NamePattern;
 use crate::dialect::Engine;
 
@@ -120,6 +120,25 @@ impl SchemaReader {
     }
 }
 
+impl Schema {
+    /// Tables with no keys, as SQLite's catalog would describe them. A column is a name, and a type with any `COLLATE`.
+    pub fn of_sqlite_tables<'a>(
+        tables: impl Iterator<Item = (&'a str, impl Iterator<Item = (&'a str, &'a str)>)>,
+    ) -> Self {
+        let mut reader = SchemaReader::new(Engine::Sqlite);
+        reader.push(&["server", "", "main", ""].map(Some));
+        reader.push(&["path", "main"].map(Some));
+        for (table, columns) in tables {
+            reader.push(&["relation", "main", table, "table", "", "", ""].map(Some));
+            for (name, declared) in columns {
+                let (kind, collation) = declared.split_once(" COLLATE ").unwrap_or((declared, ""));
+                reader.push(&["column", "main", table, name, kind, kind, "n", "", collation, "", "", "", ""].map(Some));
+            }
+        }
+        reader.finish()
+    }
+}
+
 fn add_detail(engine: Engine, relation: &mut Relation, tag: &str, detail: &[&str]) {
     match (tag, detail) {
         (
@@ -127,6 +146,7 @@ fn add_detail(engine: Engine, relation: &mut Relation, tag: &str, detail: &[&str
             &[name, type_name, base_type, flags, length, collation, comment, type_schema, user_type, fields],
         ) => {
             let base_type = base_type.to_lowercase();
+            let fields = present(fields).map(|fields| Arc::from(list(&fields)));
             let kind = engine.dialect().kind_of(&base_type);
             relation.columns.push(Column {
                 name: name.into(),
@@ -137,12 +157,15 @@ fn add_detail(engine: Engine, relation: &mut Relation, tag: &str, detail: &[&str
                 has_default: flags.contains('d'),
                 comment: present(comment),
                 auto_increments: flags.contains('a'),
+                set_on_insert: false,
+                set_on_update: false,
                 invisible: flags.contains('i'),
                 short: kind.is_short() || length.parse().is_ok_and(|length: u64| length <= 4096),
                 base_type,
                 user_type: present(user_type).map(|name| (type_schema.into(), name)),
                 collation: present(collation),
-                fields: present(fields).map(|fields| list(&fields).into()),
+                fields: fields.clone().filter(|_| !flags.contains('l')),
+                element_fields: fields.filter(|_| flags.contains('l')),
             });
         }
         ("index", &[name, kind, column]) => {
@@ -163,7 +186,7 @@ fn add_detail(engine: Engine, relation: &mut Relation, tag: &str, detail: &[&str
             }
             relation.primary_key.extend(column.filter(|_| kind == "primary" || kind == "prefix" && name == "PRIMARY"));
         }
-        ("reference", &[name, column, parent_schema, parent, parent_column, cascades]) => {
+        ("reference", &[name, column, parent_schema, parent, parent_column, on_delete, on_update, flags]) => {
             let column = relation.column(column);
             if relation.foreign_keys.last().is_none_or(|key| key.name != name) {
                 relation.foreign_keys.push(ForeignKey {
@@ -172,17 +195,40 @@ fn add_detail(engine: Engine, relation: &mut Relation, tag: &str, detail: &[&str
                     parent_schema: parent_schema.into(),
                     parent: parent.into(),
                     parent_columns: Vec::new(),
-                    cascades: cascades == "c",
+                    on_delete: action(on_delete),
+                    on_update: action(on_update),
+                    emptied_on_delete: Vec::new(),
+                    is_inherited: flags.contains('i'),
                 });
             }
             if let (Some(key), Some(column)) = (relation.foreign_keys.last_mut(), column) {
                 key.columns.push(column);
+                key.emptied_on_delete.extend((!flags.contains('k')).then_some(column));
                 key.parent_columns.push(parent_column.into());
             }
         }
         ("trigger", &[name]) => relation.triggers.push(name.into()),
+        ("before", &[event, body]) => {
+            let assigned = trigger::assigned_columns(body);
+            for column in &mut relation.columns {
+                let is_named = |name: &&str| name.to_lowercase() == column.name.to_lowercase();
+                let is_set = assigned.as_ref().is_none_or(|names| names.iter().any(is_named));
+                column.set_on_insert |= is_set && event == "INSERT";
+                column.set_on_update |= is_set && event == "UPDATE";
+            }
+        }
         ("definition", &[definition]) => engine.dialect().read_definition(definition, relation),
         _ => {}
+    }
+}
+
+/// From SQL's words, or PostgreSQL's letter.
+fn action(rule: &str) -> Action {
+    match rule {
+        "RESTRICT" | "NO ACTION" | "r" | "a" => Action::Restrict,
+        "CASCADE" | "c" => Action::Cascade,
+        "SET NULL" | "SET DEFAULT" | "n" | "d" => Action::Detach,
+        _ => Action::Unknown,
     }
 }
 

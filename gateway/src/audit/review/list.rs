@@ -129,7 +129,7 @@ fn item(record: &Record<'_>) -> anyhow::Result<Option<Item>> {
             Item {
                 caller: record.sealed::<Sealed<'_>>()?.subject.into(),
                 tables: envelope.source.values().flat_map(|source| source.relations.iter().cloned()).collect(),
-                columns: columns.cloned().collect(),
+                columns: columns.map(ToString::to_string).collect(),
                 rows: envelope.result.values().map(|result| result.rows_affected.unwrap_or(result.rows)).sum(),
                 outcomes: outcomes(&envelope),
                 operation_id: envelope.operation_id.into(),

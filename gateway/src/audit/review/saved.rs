@@ -70,7 +70,7 @@ pub fn differences(saved: &str, record: &Envelope<'_>, key: &Key) -> anyhow::Res
     for sent in in_meta.into_iter().chain(in_text) {
         let same = Envelope::deserialize(sent).is_ok_and(|mut sent| {
             sent.integrity.digest = keyed_digest(key, &sent.integrity.digest).into();
-            sent.to_json().get() == record.to_json().get()
+            sent.to_json() == record.to_json()
         });
         expect(same, "its envelope differs".to_owned());
     }
@@ -123,12 +123,13 @@ pub fn differences(saved: &str, record: &Envelope<'_>, key: &Key) -> anyhow::Res
 }
 
 /// A repeated name has the first suffix that no column has.
-fn json_keys(columns: &[Column]) -> Vec<String> {
-    let (mut taken, mut seen): (BTreeSet<_>, _) = (columns.iter().map(|it| it.name.clone()).collect(), BTreeSet::new());
-    let key = |Column { name, .. }: &Column| {
-        let repeated = !seen.insert(name.clone());
+fn json_keys(columns: &[Column<'_>]) -> Vec<String> {
+    let (mut taken, mut seen): (BTreeSet<_>, _) =
+        (columns.iter().map(|it| it.name.to_string()).collect(), BTreeSet::new());
+    let key = |Column { name, .. }: &Column<'_>| {
+        let repeated = !seen.insert(name.to_string());
         let mut suffixed = (2..).map(|suffix: u32| format!("{name}_{suffix}")).take_while(|_| repeated);
-        suffixed.find(|key| taken.insert(key.clone())).unwrap_or_else(|| name.clone())
+        suffixed.find(|key| taken.insert(key.clone())).unwrap_or_else(|| name.to_string())
     };
     columns.iter().map(key).collect()
 }

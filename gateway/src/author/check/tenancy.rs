@@ -135,7 +135,7 @@ impl Checker<'_> {
     fn cascade(&mut self, child: &Relation, key: &ForeignKey) {
         let view = self.view;
         let Some(table) = parent(view.schema, key).and_then(|parent| view.table(parent)) else { return };
-        if key.cascades && self.is_filtered(Some(child)) && self.crosses(child, key) {
+        if key.cascades() && self.is_filtered(Some(child)) && self.crosses(child, key) {
             let message = format!("a change to {} can cascade to other tenants' rows of {}", table.label(), child.name);
             let help =
                 format!("make the foreign key {} RESTRICT, or add the tenant's column to both of its ends", key.name);

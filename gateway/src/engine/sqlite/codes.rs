@@ -1,6 +1,6 @@
 //! SQLite's result codes.
 
-use libsqlite3_sys as sqlite;
+use rusqlite::{Error, ffi as sqlite};
 
 use crate::engine::{Cause, Fault};
 
@@ -52,9 +52,11 @@ fn cause(code: i32, message: &str) -> Cause {
     }
 }
 
-pub fn fault(error: &sqlx::Error) -> Fault {
-    Fault::of(error, |error| {
-        let code = error.code().and_then(|code| code.parse().ok()).unwrap_or_default();
-        Fault::new(cause(code, error.message()), format!("code {code}: {}", error.message()))
-    })
+pub fn fault(error: &Error) -> Fault {
+    let (code, message) = match error {
+        Error::SqliteFailure(failure, message) => (failure.extended_code, message.as_deref().unwrap_or_default()),
+        Error::SqlInputError { error, msg, .. } => (error.extended_code, msg.as_str()),
+        other => return Fault::new(Cause::Unknown, other.to_string()),
+    };
+    Fault::new(cause(code, message), format!("code {code}: {message}"))
 }

@@ -1,12 +1,9 @@
-//! The functions and limits that sqlx has no interface for: SQLite's math functions, which the bundled build leaves
-//! out, and the hash that hides a tokenized column's order.
-#![allow(unsafe_code, reason = "registers functions through SQLite's C interface")]
-
-use std::ffi::{CStr, c_int, c_void};
+//! SQLite's math functions, which the bundled build leaves out, and the hash that hides a tokenized column's order.
 
 use aws_lc_rs::digest::{SHA256, digest};
-use libsqlite3_sys as sqlite;
-use sqlx::sqlite::LockedSqliteHandle;
+use rusqlite::Connection;
+use rusqlite::functions::{Context, FunctionFlags};
+use rusqlite::types::{Value, ValueRef};
 
 #[derive(Clone, Copy)]
 enum Function {
@@ -20,38 +17,38 @@ enum Function {
 
 use Function::{Binary, Rounding, Unary};
 
-static FUNCTIONS: [(&CStr, Function); 31] = [
-    (c"acos", Unary(f64::acos)),
-    (c"acosh", Unary(f64::acosh)),
-    (c"asin", Unary(f64::asin)),
-    (c"asinh", Unary(f64::asinh)),
-    (c"atan", Unary(f64::atan)),
-    (c"atan2", Binary(f64::atan2)),
-    (c"atanh", Unary(f64::atanh)),
-    (c"ceil", Rounding(f64::ceil)),
-    (c"ceiling", Rounding(f64::ceil)),
-    (c"cos", Unary(f64::cos)),
-    (c"cosh", Unary(f64::cosh)),
-    (c"degrees", Unary(f64::to_degrees)),
-    (c"exp", Unary(f64::exp)),
-    (c"floor", Rounding(f64::floor)),
-    (c"ln", Unary(|x| positive(x).ln())),
-    (c"log", Unary(|x| positive(x).log10())),
-    (c"log", Binary(|base, x| positive(x).ln() / positive(positive(base).ln()))),
-    (c"log10", Unary(|x| positive(x).log10())),
-    (c"log2", Unary(|x| positive(x).log2())),
-    (c"mod", Binary(|x, y| x % y)),
-    (c"pi", Function::Pi),
-    (c"pow", Binary(f64::powf)),
-    (c"power", Binary(f64::powf)),
-    (c"radians", Unary(f64::to_radians)),
-    (c"rowveil_hash", Function::Hash),
-    (c"sin", Unary(f64::sin)),
-    (c"sinh", Unary(f64::sinh)),
-    (c"sqrt", Unary(f64::sqrt)),
-    (c"tan", Unary(f64::tan)),
-    (c"tanh", Unary(f64::tanh)),
-    (c"trunc", Rounding(f64::trunc)),
+const FUNCTIONS: [(&str, Function); 31] = [
+    ("acos", Unary(f64::acos)),
+    ("acosh", Unary(f64::acosh)),
+    ("asin", Unary(f64::asin)),
+    ("asinh", Unary(f64::asinh)),
+    ("atan", Unary(f64::atan)),
+    ("atan2", Binary(f64::atan2)),
+    ("atanh", Unary(f64::atanh)),
+    ("ceil", Rounding(f64::ceil)),
+    ("ceiling", Rounding(f64::ceil)),
+    ("cos", Unary(f64::cos)),
+    ("cosh", Unary(f64::cosh)),
+    ("degrees", Unary(f64::to_degrees)),
+    ("exp", Unary(f64::exp)),
+    ("floor", Rounding(f64::floor)),
+    ("ln", Unary(|x| positive(x).ln())),
+    ("log", Unary(|x| positive(x).log10())),
+    ("log", Binary(|base, x| positive(x).ln() / positive(positive(base).ln()))),
+    ("log10", Unary(|x| positive(x).log10())),
+    ("log2", Unary(|x| positive(x).log2())),
+    ("mod", Binary(|x, y| x % y)),
+    ("pi", Function::Pi),
+    ("pow", Binary(f64::powf)),
+    ("power", Binary(f64::powf)),
+    ("radians", Unary(f64::to_radians)),
+    ("rowveil_hash", Function::Hash),
+    ("sin", Unary(f64::sin)),
+    ("sinh", Unary(f64::sinh)),
+    ("sqrt", Unary(f64::sqrt)),
+    ("tan", Unary(f64::tan)),
+    ("tanh", Unary(f64::tanh)),
+    ("trunc", Rounding(f64::trunc)),
 ];
 
 /// SQLite turns a NaN result into NULL.
@@ -59,71 +56,38 @@ fn positive(x: f64) -> f64 {
     if x > 0.0 { x } else { f64::NAN }
 }
 
-pub(super) fn install(handle: &mut LockedSqliteHandle<'_>, length_limit: u64) -> Result<(), sqlx::Error> {
-    let database = handle.as_raw_handle().as_ptr();
-    // SAFETY: the handle is open, and locked against sqlx's worker thread.
-    unsafe {
-        sqlite::sqlite3_limit(database, sqlite::SQLITE_LIMIT_LENGTH, length_limit.try_into().unwrap_or(c_int::MAX));
-        sqlite::sqlite3_limit(database, sqlite::SQLITE_LIMIT_ATTACHED, 0);
-    }
-    for (name, function) in &FUNCTIONS {
+pub(super) fn install(connection: &Connection) -> rusqlite::Result<()> {
+    let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS;
+    FUNCTIONS.into_iter().try_for_each(|(name, function)| {
         let arity = match function {
             Function::Pi => 0,
             Rounding(_) | Unary(_) | Function::Hash => 1,
             Binary(_) => 2,
         };
-        let flags = sqlite::SQLITE_UTF8 | sqlite::SQLITE_DETERMINISTIC | sqlite::SQLITE_INNOCUOUS;
-        let data = std::ptr::from_ref(function).cast_mut().cast::<c_void>();
-        // SAFETY: as above; `name` and `data` are static, and `call` only reads `data`.
-        let code = unsafe {
-            sqlite::sqlite3_create_function_v2(
-                database,
-                name.as_ptr(),
-                arity,
-                flags,
-                data,
-                Some(call),
-                None,
-                None,
-                None,
-            )
-        };
-        if code != sqlite::SQLITE_OK {
-            return Err(sqlx::Error::Protocol(format!("could not register {name:?}: code {code}")));
-        }
-    }
-    Ok(())
+        connection.create_scalar_function(name, arity, flags, move |call| Ok(function.apply(call)))
+    })
 }
 
-/// A call that sets no result gives NULL.
-unsafe extern "C" fn call(context: *mut sqlite::sqlite3_context, _: c_int, values: *mut *mut sqlite::sqlite3_value) {
-    // SAFETY: SQLite passes the data that `install` gave it, and as many values as the arity registered with it.
-    unsafe {
-        let number = |index: usize| {
-            let value = *values.add(index);
-            let numeric =
-                matches!(sqlite::sqlite3_value_numeric_type(value), sqlite::SQLITE_INTEGER | sqlite::SQLITE_FLOAT);
-            numeric.then(|| sqlite::sqlite3_value_double(value))
+impl Function {
+    /// `None` is NULL.
+    fn apply(self, call: &Context<'_>) -> Option<Value> {
+        let real = |index| match number(call.get_raw(index))? {
+            ValueRef::Integer(whole) => Some(whole as f64),
+            other => other.as_f64().ok(),
         };
-        let result = match *sqlite::sqlite3_user_data(context).cast::<Function>() {
-            Function::Pi => Some(std::f64::consts::PI),
-            Rounding(_) if sqlite::sqlite3_value_numeric_type(*values) == sqlite::SQLITE_INTEGER => {
-                return sqlite::sqlite3_result_int64(context, sqlite::sqlite3_value_int64(*values));
-            }
-            Rounding(function) | Unary(function) => number(0).map(function),
-            Binary(function) => number(0).zip(number(1)).map(|(x, y)| function(x, y)),
-            Function::Hash => {
-                let text = sqlite::sqlite3_value_text(*values);
-                if !text.is_null() {
-                    let length = usize::try_from(sqlite::sqlite3_value_bytes(*values)).unwrap_or_default();
-                    let hash = hex::encode(digest(&SHA256, std::slice::from_raw_parts(text, length)));
-                    sqlite::sqlite3_result_text(context, hash.as_ptr().cast(), 16, sqlite::SQLITE_TRANSIENT());
-                }
-                None
-            }
-        };
-        if let Some(result) = result {
-            sqlite::sqlite3_result_double(context, result);
-        }
+        Some(match self {
+            Self::Pi => std::f64::consts::PI.into(),
+            Rounding(_) if let Some(ValueRef::Integer(whole)) = number(call.get_raw(0)) => whole.into(),
+            Rounding(function) | Unary(function) => function(real(0)?).into(),
+            Binary(function) => function(real(0)?, real(1)?).into(),
+            Self::Hash => hex::encode(digest(&SHA256, call.get_raw(0).as_bytes().ok()?).as_ref().get(..8)?).into(),
+        })
     }
+}
+
+/// Text counts if all of it is a number, which to SQLite `inf` and `NaN` are not.
+fn number(value: ValueRef<'_>) -> Option<ValueRef<'_>> {
+    let ValueRef::Text(bytes) = value else { return Some(value) };
+    let text = str::from_utf8(bytes.trim_ascii()).ok().filter(|text| !text.contains(['n', 'N']))?;
+    text.parse().map(ValueRef::Integer).or_else(|_| text.parse().map(ValueRef::Real)).ok()
 }

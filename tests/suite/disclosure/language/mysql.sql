@@ -59,3 +59,4 @@ SELECT SQL_CALC_FOUND_ROWS emp.id + 0 FROM (emp) JOIN (dept) ON dept_id = dept.i
 SELECT count(*) FROM (emp a, dept d) JOIN badge b JOIN dept x USING (id) ON x.id = d.id
 @MariaDb SELECT 100 - pay AS pay, rank() OVER (ORDER BY pay) FROM emp
 @MySql SELECT dept_id, boss, GROUPING(boss), sum(pay) FROM emp GROUP BY ROLLUP (dept_id, boss)
+SELECT JSON_ARRAYAGG(id), JSON_OBJECTAGG(id, name) FROM dept WHERE id = 1

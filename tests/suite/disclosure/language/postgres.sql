@@ -13,6 +13,8 @@ CREATE TABLE other.emp (id int, note text);
 INSERT INTO other.emp VALUES (7, 'elsewhere');
 CREATE FUNCTION add_tax(amount numeric, rate numeric DEFAULT 0.2) RETURNS numeric IMMUTABLE LANGUAGE sql AS 'SELECT amount * (1 + rate)';
 CREATE FUNCTION staff(int) RETURNS TABLE (who varchar, pay int) STABLE LANGUAGE sql AS 'SELECT name, pay FROM emp WHERE dept_id = $1';
+CREATE TABLE route (id int, stops pair[], words tsvector);
+INSERT INTO route VALUES (1, ARRAY[(1, 'a'), (2, 'b')]::pair[], 'cat:1 dog:2');
 -- queries
 SELECT * FROM doc
 SELECT "Mixed Case", DOC.ID, public.doc.id, other.emp.note FROM public.doc, other.emp
@@ -108,3 +110,6 @@ VALUES (1), (2) ORDER BY -column1
 SELECT (SELECT * FROM (SELECT 1 AS z) q), (SELECT 1)
 SELECT CASE WHEN id IN (SELECT boss FROM emp) THEN 'boss' END, count(*) FROM emp GROUP BY CASE WHEN id IN (SELECT boss FROM emp) THEN 'boss' END
 SELECT DISTINCT (SELECT name FROM dept WHERE id = dept_id) FROM emp ORDER BY (SELECT name FROM dept WHERE id = dept_id)
+SELECT id, s.*, s.b FROM route, unnest(stops) AS s
+SELECT u.* FROM route, unnest(stops, ARRAY[7]) WITH ORDINALITY AS u
+SELECT w.*, x.lexeme FROM route, unnest(words) w, unnest(to_tsvector('simple', 'two words')) x

@@ -45,3 +45,4 @@ SELECT id + 1 /* one */, pay IS NULL + 1, pay IS NOT NULL * 2 /* two */ FROM emp
 SELECT count(*) FROM emp CROSS JOIN dept ON dept.id = dept_id LEFT NATURAL JOIN badge
 SELECT id, name FROM emp UNION SELECT id AS k, name FROM dept ORDER BY k, 2
 SELECT count(*) FROM emp UNION SELECT count(*) FROM dept ORDER BY COUNT(*) DESC
+WITH a AS MATERIALIZED (SELECT * FROM emp), b AS NOT MATERIALIZED (SELECT * FROM a) SELECT count(*) FROM b

@@ -39,13 +39,13 @@ WITH RECURSIVE base (type, base) AS (
 SELECT 'column', n.nspname::text, c.relname::text, a.attname::text, pg_catalog.format_type(a.atttypid, a.atttypmod),
        CASE WHEN b.typtype = 'e' THEN 'enum' WHEN b.oid < 16384 OR b.typtype = 'b' THEN b.typname::text END,
        pg_catalog.concat(CASE WHEN NOT a.attnotnull THEN 'n' END, CASE WHEN a.attgenerated <> '' THEN 'g' END,
-                         CASE WHEN a.atthasdef OR a.attidentity <> '' THEN 'd' END),
+                         CASE WHEN a.atthasdef OR a.attidentity <> '' THEN 'd' END, CASE WHEN b.typcategory = 'A' THEN 'l' END),
        CASE WHEN b.typname IN ('varchar', 'bpchar') AND a.atttypmod > 0 THEN a.atttypmod::text END,
        CASE WHEN a.attcollation NOT IN (0, 100) THEN a.attcollation::text END,
        d.description, type_schema.nspname::text, CASE WHEN e.oid >= 16384 THEN e.typname::text END,
-       CASE WHEN b.typtype = 'c' THEN
+       CASE WHEN e.typtype = 'c' THEN
          (SELECT pg_catalog.string_agg(f.attname::text, pg_catalog.chr(31) ORDER BY f.attnum) FROM pg_catalog.pg_attribute f
-           WHERE f.attrelid = b.typrelid AND f.attnum > 0 AND NOT f.attisdropped) END
+           WHERE f.attrelid = e.typrelid AND f.attnum > 0 AND NOT f.attisdropped) END
   FROM pg_catalog.pg_class c
   JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
   JOIN pg_catalog.pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
@@ -70,9 +70,13 @@ SELECT 'index', n.nspname::text, c.relname::text, x.relname::text,
  WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p', 'm')
  ORDER BY i.indexrelid, k;
 
+-- A column that ON DELETE SET NULL keeps is found through JSON, since PostgreSQL 14 has no confdelsetcols.
 SELECT 'reference', n.nspname::text, c.relname::text, f.conname::text, a.attname::text,
        parent_schema.nspname::text, parent.relname::text, parent_column.attname::text,
-       CASE WHEN f.confdeltype IN ('c', 'n', 'd') OR f.confupdtype IN ('c', 'n', 'd') THEN 'c' END
+       f.confdeltype::text, f.confupdtype::text,
+       pg_catalog.concat(CASE WHEN f.conparentid <> 0 THEN 'i' END,
+                         CASE WHEN f.confdeltype NOT IN ('n', 'd') THEN ''
+                              WHEN NOT NULLIF(pg_catalog.to_jsonb(f) -> 'confdelsetcols', 'null') @> pg_catalog.to_jsonb(a.attnum) THEN 'k' END)
   FROM pg_catalog.pg_constraint f
   JOIN pg_catalog.pg_class c ON c.oid = f.conrelid
   JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace

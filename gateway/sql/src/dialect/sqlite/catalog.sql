@@ -33,7 +33,7 @@ SELECT 'index', 'main', t.name, i.name, iif(i."unique" AND NOT i.partial, 'uniqu
 
 SELECT 'reference', 'main', t.name, t.name || '_' || f.id, f."from", 'main', f."table",
        coalesce(f."to", (SELECT name FROM pragma_table_info(f."table") WHERE pk = f.seq + 1)),
-       iif(f.on_update IN ('NO ACTION', 'RESTRICT') AND f.on_delete IN ('NO ACTION', 'RESTRICT'), '', 'c')
+       f.on_delete, f.on_update, ''
   FROM sqlite_schema t, pragma_foreign_key_list(t.name) f
  WHERE t.type = 'table'
  ORDER BY t.name, f.id, f.seq;

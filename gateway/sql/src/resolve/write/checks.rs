@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Rows;
 use super::assign::Assigned;
 use crate::catalog::Table;
 use crate::dialect::Returning;
@@ -13,8 +12,6 @@ use crate::resolve::Resolver;
 use crate::schema::{ForeignKey, Relation};
 use crate::text::Sql;
 use crate::write::Violation;
-
-const MAX_CASCADE_DEPTH: usize = 4;
 
 impl Resolver<'_> {
     /// Whether some check depends on this column of the target.
@@ -32,7 +29,7 @@ impl Resolver<'_> {
         Some((relation, self.visible(relation)))
     }
 
-    fn visible(&self, relation: &Relation) -> Option<Arc<Table>> {
+    pub(super) fn visible(&self, relation: &Relation) -> Option<Arc<Table>> {
         self.catalog?.find(Some(&relation.schema), &relation.name, str::eq).cloned()
     }
 
@@ -142,70 +139,24 @@ impl Resolver<'_> {
         ))
     }
 
-    /// Checks that deleting `rows` of `parent`, or setting `assigned` in them, cascades into no row that a filter hides.
-    pub(super) fn cascade_checks(
-        &mut self,
-        parent: &Relation,
-        rows: &Rows,
-        assigned: Option<&BTreeMap<usize, Assigned>>,
-        depth: usize,
-    ) -> Result<Vec<(Sql, Violation)>> {
-        let mut checks = Vec::new();
-        let schema = self.schema;
-        let keys = schema.relations.iter().flat_map(|child| child.foreign_keys.iter().map(move |key| (child, key)));
-        for (child, key) in keys.filter(|(child, key)| {
-            key.cascades && child.partition_of.is_none() && key.parent.eq_ignore_ascii_case(&parent.name)
-        }) {
-            let is_touched = |name: &String| {
-                assigned
-                    .is_none_or(|assigned| parent.column(name).is_some_and(|position| assigned.contains_key(&position)))
-            };
-            if depth >= MAX_CASCADE_DEPTH
-                || key.parent_schema != parent.schema
-                || !key.parent_columns.iter().any(is_touched)
-            {
-                continue;
-            }
-            let own = key.columns.iter().filter_map(|position| child.columns.get(*position));
-            let own = Sql::join(own.map(|column| sql!("t0.{}", self.dialect.quote(&column.name))), ", ");
-            let theirs =
-                Sql::join(key.parent_columns.iter().map(|name| sql!("t0.{}", self.parent_column(parent, name))), ", ");
-            let reached = Rows {
-                table: table_name(self.dialect, child),
-                condition: sql!("({}) IN (SELECT {} FROM {})", own, theirs, rows),
-            };
-            let table = self.visible(child).ok_or_else(|| {
-                Refusal::not_permitted(format!(
-                    "The write cascades into {}, which the role does not see, so it could change anyone's rows. Give the role a rule for that table.",
-                    child.name
-                ))
-            })?;
-            if table.is_filtered() {
-                checks.push((
-                    sql!("SELECT 1 FROM {} AND {} IS NOT TRUE", reached, self.filter_of(&table)),
-                    Violation::Reference,
-                ));
-            }
-            if assigned.is_none() {
-                checks.extend(self.cascade_checks(child, &reached, None, depth + 1)?);
-            }
-        }
-        Ok(checks)
-    }
-
-    /// Whether changing this column changes rows that refer to it.
-    pub(super) fn cascades_from(&self, parent: &Relation, position: usize) -> bool {
-        let mut keys = self.schema.relations.iter().flat_map(|child| &child.foreign_keys);
-        keys.any(|key| {
-            let is_own = key.parent_schema == parent.schema && key.parent.eq_ignore_ascii_case(&parent.name);
-            key.cascades && is_own && key.parent_columns.iter().any(|name| parent.column(name) == Some(position))
-        })
-    }
-
     /// SQLite records a key's columns as they were typed.
-    fn parent_column(&self, parent: &Relation, name: &str) -> Sql {
+    pub(super) fn parent_column(&self, parent: &Relation, name: &str) -> Sql {
         let column = parent.column(name).and_then(|position| parent.columns.get(position));
         self.dialect.quote(column.map_or(name, |column| &column.name))
+    }
+}
+
+/// MySQL cannot return the rows that it wrote, so what a trigger makes of them cannot be checked.
+pub(super) fn require_no_moving_trigger(table: &Table, inserts: bool, updates: bool) -> Result<()> {
+    let read = table.filter.iter().flat_map(|filter| &filter.columns);
+    let mut read = read.filter_map(|position| table.relation.columns.get(*position));
+    match read.find(|column| inserts && column.set_on_insert || updates && column.set_on_update) {
+        Some(column) => Err(Refusal::not_permitted(format!(
+            "The write cannot be checked: the row filter reads {}.{}, which a trigger may set.",
+            table.label(),
+            column.name
+        ))),
+        None => Ok(()),
     }
 }
 
