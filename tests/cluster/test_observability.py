@@ -94,9 +94,11 @@ def test_telemetry_holds_no_sql_rule_or_value(namespace: Namespace, collector: C
 
 
 CANARIES = """
-CREATE TABLE claims (code text CONSTRAINT canary_unique UNIQUE CONSTRAINT canary_check CHECK (code <> 'odd'), note text);
+CREATE TABLE claims (
+  code text CONSTRAINT canary_unique UNIQUE CONSTRAINT canary_check CHECK (code <> 'odd'), note text);
 INSERT INTO claims VALUES ('taken', 'write to canary@example.com');
-CREATE FUNCTION sing() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE WARNING 'canary_warning'; RAISE 'canary_trigger'; END $$;
+CREATE FUNCTION sing() RETURNS trigger LANGUAGE plpgsql
+  AS $$ BEGIN RAISE WARNING 'canary_warning'; RAISE 'canary_trigger'; END $$;
 CREATE TRIGGER sing BEFORE INSERT ON claims FOR EACH ROW WHEN (NEW.code = 'loud') EXECUTE FUNCTION sing();
 GRANT INSERT ON claims TO claimant;
 """

@@ -100,7 +100,9 @@ def test_each_fault_is_named_and_clears_by_itself(namespace: Namespace, database
         selector = f"--field-selector=involvedObject.kind={kind},involvedObject.name={name}"
         return {(event["type"], event["reason"]) for event in namespace.get("events", selector)["items"]}
 
-    eventually(lambda: events("DatabaseTool", "password") >= {("Warning", "AuthenticationFailed"), ("Normal", "Serving")})
+    eventually(
+        lambda: events("DatabaseTool", "password") >= {("Warning", "AuthenticationFailed"), ("Normal", "Serving")}
+    )
     eventually(lambda: events("DisclosurePolicy", "invalid") >= {("Warning", "InvalidSpec"), ("Normal", "Enforced")})
     header, row = (line.split() for line in namespace.kubectl("get", "databasetool/shop").splitlines())
     assert (

@@ -12,10 +12,10 @@ from cluster import NODE_ADDRESS, Database, Manifest, Namespace, policy, run, se
 @pytest.fixture
 def guarded(tmp_path: Path) -> Iterator[Database]:
     """A database that lets `agent` in only over TLS, with a certificate. The certificates are in `tmp_path`."""
-    leaf = ["-CA", tmp_path / "ca.crt", "-CAkey", tmp_path / "ca.key", "-addext", "basicConstraints=CA:FALSE"]
+    leaf = ["-CA", f"{tmp_path}/ca.crt", "-CAkey", f"{tmp_path}/ca.key", "-addext", "basicConstraints=CA:FALSE"]
     leaf += ["-addext", f"subjectAltName=IP:{NODE_ADDRESS}"]
     for name, more in {"ca": [], "other": [], "server": leaf, "agent": leaf}.items():
-        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", tmp_path / f"{name}.key"]
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", f"{tmp_path}/{name}.key"]
         run("openssl", "req", "-x509", *key, "-out", tmp_path / f"{name}.crt", "-subj", f"/CN={name}", *more)
     with start_database() as database:
         data = Path(database.sql("SHOW data_directory"))

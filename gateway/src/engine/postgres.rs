@@ -268,7 +268,7 @@ impl Row for PgRow {
             1005 | 1007 | 1016 | 1021 | 1022 | 1231 | 3904 | 3906 | 3908 | 3910 | 3912 | 3926 => Kind::Other,
             _ => Kind::Text,
         };
-        // By reference: moving this large value took a tenth of a row's time.
+        // By reference, since the value is large to move.
         let Ok(value) = &self.try_get_raw(index) else { return None };
         Some(Cell::new(kind, value.as_bytes().ok()?))
     }
