@@ -48,7 +48,8 @@ def namespace(new_namespace: Callable[..., Namespace]) -> Namespace:
 def shop(namespace: Namespace) -> Namespace:
     """A namespace whose tool `shop` is served by two pods."""
     namespace.apply(tool(), policy())
-    eventually(namespace.rolled_out)
+    eventually(lambda: namespace.get("deployment/rowveil"))
+    namespace.rolled_out()
     eventually(lambda: all('"shop":null' in admin(pod, "/report")[1] for pod in namespace.pods()))
     namespace.wait("databasetool/shop", "Serving")
     return namespace
