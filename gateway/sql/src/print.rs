@@ -24,6 +24,8 @@ const LATE_CLOSE: usize = 2;
 const COALESCE_OPEN: usize = 3;
 const BESIDE_CLOSE: usize = 4;
 const NULLIF_OPEN: usize = 5;
+const COPY_OPEN: usize = 6;
+const COPY_CLOSE: usize = 7;
 
 /// A statement without the values that differ between calls.
 #[derive(Clone, Debug, Default)]
@@ -169,6 +171,8 @@ pub(crate) enum Hole {
     Fenced(&'static str),
     /// Printed only in a statement that has a fence.
     BesideFences(&'static str),
+    /// Printed only in a statement whose subqueries are not to be merged.
+    Unmerged(&'static str),
 }
 
 /// What the holes in a query's SQL stand for.
@@ -181,6 +185,9 @@ pub(crate) struct Draft {
     has_fence: bool,
     /// Whether the engine might evaluate something that can raise an error before it has applied every row filter.
     pub(crate) raises_early: bool,
+    /// Whether a subquery reads a constant column of a derived table around it. MariaDB would take the constant even
+    /// where an outer join has put NULL.
+    pub(crate) reads_outer_constant: bool,
     pub(crate) names_the_time: bool,
 }
 
@@ -198,8 +205,11 @@ impl Draft {
                 Hole::BesideFences("COALESCE("),
                 Hole::BesideFences(", NULL)"),
                 Hole::BesideFences("NULLIF("),
+                Hole::Unmerged("(SELECT * FROM "),
+                Hole::Unmerged(" AS v LIMIT 18446744073709551615)"),
             ],
             raises_early: false,
+            reads_outer_constant: false,
             names_the_time: false,
         }
     }
@@ -228,6 +238,11 @@ impl Draft {
         self.for_probing_planner(NULLIF_OPEN, value, BESIDE_CLOSE)
     }
 
+    /// Keeps such a planner from merging `source` into the query, if the statement turns out to need that.
+    pub(crate) fn unmerged_if_needed(&self, source: &Sql) -> Sql {
+        self.for_probing_planner(COPY_OPEN, source, COPY_CLOSE)
+    }
+
     fn for_probing_planner(&self, open: usize, sql: &Sql, close: usize) -> Sql {
         if self.dialect.traits().probes_indexes {
             sql!("{}{}{}", Sql::hole(open), sql, Sql::hole(close))
@@ -253,6 +268,7 @@ impl Draft {
                 Segment::Hole(number) => match self.holes.get(number) {
                     Some(Hole::Fenced(text)) => builder.push_text(if is_scan { text } else { "" }),
                     Some(Hole::BesideFences(text)) => builder.push_text(if self.has_fence { text } else { "" }),
+                    Some(Hole::Unmerged(text)) => builder.push_text(if self.reads_outer_constant { text } else { "" }),
                     Some(Hole::Slot(slot)) => builder.slot(slot),
                     Some(Hole::Piece(piece)) => builder.template.pieces.push(piece.clone()),
                     Some(Hole::Filter(table)) => match &table.filter {

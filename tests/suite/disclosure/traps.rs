@@ -292,3 +292,15 @@ async fn a_cached_plan_follows_each_querys_literals(engine: Engine) {
     shop.refuses("SELECT id FROM customers WHERE first_name = 'Ann'", "tokenized").await;
 }
 on_every_engine!(a_cached_plan_follows_each_querys_literals);
+
+/// Left to itself, MySQL 8.4 leaves the first unsorted, and MariaDB 10.11 counts every row in the second.
+async fn an_engines_own_mistakes_are_avoided(engine: Engine) {
+    let shop = Shop::open(engine).await;
+    let shared = "WITH RECURSIVE r(a, b) AS (SELECT 6, 0 UNION ALL SELECT (a * 7) % 5, b + 1 FROM r WHERE b < 4) \
+                  SELECT x.a FROM r x LEFT JOIN r y ON x.a = y.a ORDER BY 1 LIMIT 1";
+    assert_eq!(shop.rows(shared).await, "1");
+    let constant = "SELECT count(*) FROM orders o LEFT JOIN (SELECT id, 'lima' AS tag FROM orders WHERE id = 3) t \
+                    ON t.id = o.id WHERE EXISTS (SELECT 1 FROM orders x WHERE x.id >= o.id AND t.tag LIKE '%a%')";
+    assert_eq!(shop.rows(constant).await, "1");
+}
+on_every_engine!(an_engines_own_mistakes_are_avoided);

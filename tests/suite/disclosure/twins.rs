@@ -7,8 +7,11 @@ mod data;
 mod policy;
 mod queries;
 
+use std::sync::LazyLock;
+
 use rand::SeedableRng;
 use rand::rngs::StdRng;
+use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 use self::data::{Twin, World};
@@ -16,11 +19,13 @@ use self::policy::Policy;
 use self::queries::{Generator, Query};
 use super::UNMETERED;
 use super::agreement::{Answer, Bare};
-use crate::harness::{self, Client, Database, Engine, KEY, Server, on_every_engine};
+use crate::harness::{self, Client, Database, Engine, KEY, Program, Server, on_every_engine};
 
 /// A long run tries this many policies, and a short one fewer.
 const POLICIES: usize = 50;
 const BATCH: usize = 10;
+
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new("tok_[a-z]+_[0-9A-Za-z]+").unwrap());
 
 #[derive(Debug, Default)]
 struct Tally {
@@ -28,6 +33,30 @@ struct Tally {
     refused: usize,
     /// The engine raised an error in both twins.
     raised: usize,
+    /// Of those answered: the bare engine had another answer, and its sibling had ours.
+    sided_with_sibling: usize,
+    faults: usize,
+}
+
+impl Tally {
+    /// `expected` is the bare engine's answer over what the role sees.
+    fn judge(&mut self, query: &Query, a: &Value, b: &Value, expected: Option<Answer>) -> Result<(), String> {
+        if comparable(a, query) != comparable(b, query) {
+            return Err(format!("the twins differ\n{a}\n{b}"));
+        }
+        let rows = if query.is_ordered { Answer::rounded } else { Answer::multiset };
+        match (Answer::of(a), expected) {
+            (Some(found), Some(expected)) if rows(&found) != rows(&expected) => {
+                return Err(format!("the answer is not the engine's\n{:?}\n{:?}", rows(&found), rows(&expected)));
+            }
+            (Some(_), None) if query.is_permitted && !query.may_raise => return Err("the engine rejects it".into()),
+            (None, Some(_)) if !query.may_raise => return Err(format!("a false refusal: {a}")),
+            (Some(_), _) => self.answered += 1,
+            (None, _) if a["error"]["class"] == "not_permitted" => self.refused += 1,
+            (None, _) => self.raised += 1,
+        }
+        Ok(())
+    }
 }
 
 async fn hidden_things_have_no_effect(engine: Engine) {
@@ -42,49 +71,51 @@ async fn hidden_things_have_no_effect(engine: Engine) {
         let world = World::generate(&mut rng);
         let sides =
             [Side::start(engine, &policy, &world, Twin::A).await, Side::start(engine, &policy, &world, Twin::B).await];
-        let copy = Database::with(engine, &world.visible_copy(engine, &policy, &sides[0].disguises)).await;
+        let visible = world.visible_copy(engine, &policy, &sides[0].disguises);
+        let copy = Database::with(engine, &visible).await;
         let mut bare = Bare::open(&copy).await;
-        if engine == Engine::MySql {
-            // MySQL 8.4 gets some nested subqueries wrong when it turns them into joins.
-            bare.answer("SET optimizer_switch = 'semijoin=off'").await.unwrap();
-        }
         for _ in 0..per_policy / BATCH {
             let queries: Vec<_> = (0..BATCH).map(|_| Generator::new(&mut rng, engine, &policy).query()).collect();
             let (a, b) = tokio::join!(sides[0].ask(&world, &queries), sides[1].ask(&world, &queries));
             for ((query, a), b) in queries.iter().zip(a).zip(b) {
                 let sql = world.fill(&query.sql, Twin::A, &sides[0].disguises, true);
-                let context = || format!("ROWVEIL_TEST_SEED={seed}\n{}\n{sql}", policy.tables());
-                let b = sides[1].in_terms_of(&sides[0], b);
-                assert_eq!(comparable(&a, query), comparable(&b, query), "the twins differ\n{}", context());
                 let expected = if query.is_permitted { bare.answer(&sql).await.ok() } else { None };
-                match (Answer::of(&a), expected) {
-                    (Some(found), Some(expected)) => {
-                        let rows = if query.is_ordered { Answer::rounded } else { Answer::multiset };
-                        assert_eq!(rows(&found), rows(&expected), "the answer is not the engine's\n{}", context());
-                        tally.answered += 1;
+                let b = sides[1].in_terms_of(&sides[0], b);
+                let mut verdict = tally.judge(query, &a, &b, expected);
+                // Each of the two servers gets about one generated query in a thousand wrong by itself.
+                if let (Err(_), Some(sibling)) = (&verdict, sibling(engine)) {
+                    let copy = Database::with(sibling, &visible).await;
+                    let second_opinion = Bare::open(&copy).await.answer(&sql).await.ok();
+                    if second_opinion.is_some() && tally.judge(query, &a, &b, second_opinion).is_ok() {
+                        tally.sided_with_sibling += 1;
+                        verdict = Ok(());
                     }
-                    (None, Some(_)) if !query.may_raise => panic!("a false refusal: {a}\n{}", context()),
-                    (Some(_), None) => {
-                        assert!(query.may_raise || !query.is_permitted, "the bare engine rejects it\n{}", context());
-                        tally.answered += 1;
-                    }
-                    (None, _) if a["error"]["class"] == "not_permitted" => tally.refused += 1,
-                    (None, _) => tally.raised += 1,
+                }
+                if let Err(fault) = verdict {
+                    tally.faults += 1;
+                    let ran = sides[0].explain(&world.fill(&query.sql, Twin::A, &sides[0].disguises, false)).await;
+                    println!("{engine:?}, ROWVEIL_TEST_SEED={seed}: {fault}\n{}\n{sql}\n{ran}", policy.tables());
                 }
             }
         }
     }
     println!("{engine:?}: {tally:?}");
+    assert_eq!(tally.faults, 0);
     assert!(tally.answered * 10 > count * 7, "too few queries were answered to show anything: {tally:?}");
 }
 on_every_engine!(hidden_things_have_no_effect);
+
+fn sibling(engine: Engine) -> Option<Engine> {
+    let mut siblings = [Engine::MySql, Engine::MariaDb].into_iter();
+    siblings.find(|other| engine.is_mysql() && *other != engine && other.is_available())
+}
 
 /// One twin behind its own gateway.
 struct Side {
     twin: Twin,
     client: Client,
     disguises: data::Disguises,
-    _server: Server,
+    server: Server,
     _db: Database,
 }
 
@@ -95,7 +126,7 @@ impl Side {
             Server::start(&(db.tool_with("shop", UNMETERED) + &harness::policy("shop", &policy.tables()))).await;
         let client = server.client(KEY);
         let disguises = world.learn_disguises(policy, &client).await;
-        Self { twin, client, disguises, _server: server, _db: db }
+        Self { twin, client, disguises, server, _db: db }
     }
 
     /// Each query's result, with the parts of the envelope that are about it.
@@ -122,10 +153,19 @@ impl Side {
     /// `result` with each of this twin's tokens replaced by the one that `other` has for the same person.
     fn in_terms_of(&self, other: &Self, mut result: Value) -> Value {
         if let Some(data) = result["data"].as_str().filter(|data| data.contains("tok_")) {
-            let pairs = self.disguises.tokens.iter().map(|(key, own)| (own, &other.disguises.tokens[key]));
-            result["data"] = pairs.fold(data.to_owned(), |data, (own, theirs)| data.replace(own, theirs)).into();
+            let theirs = |found: &Captures| match self.disguises.tokens.iter().find(|(_, own)| **own == found[0]) {
+                Some((person, _)) => other.disguises.tokens[person].clone(),
+                None => found[0].to_owned(),
+            };
+            result["data"] = TOKEN.replace_all(data, theirs).into();
         }
         result
+    }
+
+    async fn explain(&self, sql: &str) -> String {
+        let manifests = self.server.manifests();
+        let args = ["explain", "--attribute", "tenant=1", "-f", manifests.to_str().unwrap(), sql];
+        Program::new().run(&args).await.stdout
     }
 }
 

@@ -167,8 +167,9 @@ impl<'a> Resolver<'a> {
         let first_visible = std::mem::replace(&mut block.first_visible, hidden);
         let query = self.query(query, Place::Nested)?;
         self.block()?.first_visible = first_visible;
-        let lateral = if is_lateral { "LATERAL " } else { "" };
-        self.expose(sql!("{}({})", lateral, query.sql), String::new(), &query.fields, alias)
+        let source = sql!("({})", query.sql);
+        let source = if is_lateral { sql!("LATERAL {}", source) } else { self.draft.unmerged_if_needed(&source) };
+        self.expose(source, String::new(), &query.fields, alias)
     }
 
     /// Adds a subquery's outputs to the current block, and gives `source` with our alias.

@@ -20,6 +20,8 @@ pub(super) struct Cte<'a> {
     /// `None` until its definition has given them.
     fields: Option<Vec<Field>>,
     is_used: bool,
+    /// Whether anything but its own definition reads it.
+    has_reader: bool,
     definition: Definition<'a>,
 }
 
@@ -114,7 +116,7 @@ impl<'a> Resolver<'a> {
     fn declare(&mut self, written: &ast::Cte, definition: Definition<'a>) {
         let column_names = written.alias.columns.iter().map(|column| self.fold(&column.name)).collect();
         let (name, alias) = (self.fold(&written.alias.name), self.fresh("w"));
-        self.ctes.push(Cte { name, alias, column_names, fields: None, is_used: false, definition });
+        self.ctes.push(Cte { name, alias, column_names, fields: None, is_used: false, has_reader: false, definition });
     }
 
     /// Takes the columns of a recursive expression from its first query, unless an earlier round has set them.
@@ -150,7 +152,7 @@ impl<'a> Resolver<'a> {
         Ok(Sql::join(defined.iter().map(|field| &field.alias), ", "))
     }
 
-    /// Our name for the innermost expression called `name`, and its columns.
+    /// The innermost expression called `name` as an item of `FROM`, and its columns.
     pub(super) fn cte(&mut self, name: &str) -> Result<Option<(Sql, Vec<Field>)>> {
         self.spend(self.ctes.len() / 64)?;
         let same = self.dialect.same_name();
@@ -164,7 +166,14 @@ impl<'a> Resolver<'a> {
                 excerpt(name)
             ))
         })?;
-        Ok(Some((cte.alias.clone(), fields)))
+        let source = if matches!(cte.definition, Definition::Open) {
+            cte.alias.clone()
+        } else if std::mem::replace(&mut cte.has_reader, true) && self.dialect.shares_indexes(self.schema) {
+            sql!("(SELECT * FROM {} {})", cte.alias, self.traits.fence)
+        } else {
+            self.draft.unmerged_if_needed(&cte.alias)
+        };
+        Ok(Some((source, fields)))
     }
 }
 
