@@ -200,11 +200,6 @@ pub(crate) trait Dialect: Sync {
         false
     }
 
-    /// Whether two readers of a common table expression share its indexes. MySQL then drops a sort that it needs.
-    fn shares_indexes(&self, _schema: &Schema) -> bool {
-        false
-    }
-
     /// `value` as it would be once stored in `column`.
     fn as_stored(&self, value: &Sql, _column: &Column) -> Sql {
         value.clone()

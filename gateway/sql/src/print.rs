@@ -185,9 +185,9 @@ pub(crate) struct Draft {
     has_fence: bool,
     /// Whether the engine might evaluate something that can raise an error before it has applied every row filter.
     pub(crate) raises_early: bool,
-    /// Whether a subquery reads a constant column of a derived table around it. MariaDB would take the constant even
-    /// where an outer join has put NULL.
-    pub(crate) reads_outer_constant: bool,
+    /// When both of these hold, no subquery in `FROM` is merged.
+    pub(crate) merges_expression: bool,
+    pub(crate) nulls_subquery: bool,
     pub(crate) names_the_time: bool,
 }
 
@@ -209,7 +209,8 @@ impl Draft {
                 Hole::Unmerged(" AS v LIMIT 18446744073709551615)"),
             ],
             raises_early: false,
-            reads_outer_constant: false,
+            merges_expression: false,
+            nulls_subquery: false,
             names_the_time: false,
         }
     }
@@ -268,7 +269,9 @@ impl Draft {
                 Segment::Hole(number) => match self.holes.get(number) {
                     Some(Hole::Fenced(text)) => builder.push_text(if is_scan { text } else { "" }),
                     Some(Hole::BesideFences(text)) => builder.push_text(if self.has_fence { text } else { "" }),
-                    Some(Hole::Unmerged(text)) => builder.push_text(if self.reads_outer_constant { text } else { "" }),
+                    Some(Hole::Unmerged(text)) => {
+                        builder.push_text(if self.merges_expression && self.nulls_subquery { text } else { "" })
+                    }
                     Some(Hole::Slot(slot)) => builder.slot(slot),
                     Some(Hole::Piece(piece)) => builder.template.pieces.push(piece.clone()),
                     Some(Hole::Filter(table)) => match &table.filter {

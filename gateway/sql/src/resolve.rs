@@ -13,6 +13,7 @@ mod from;
 mod grouping;
 mod join;
 mod literal;
+mod mistakes;
 mod operator;
 mod outline;
 mod protect;

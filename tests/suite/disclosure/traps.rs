@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::shop::Shop;
-use crate::harness::{Engine, api_key, on_engines, on_every_engine, policy_with};
+use crate::harness::{Engine, api_key, on_engines, on_every_engine, policy, policy_with};
 
 /// Raises an error exactly when `total` is 6, which it is only in the other tenant's order.
 fn fails_on_six(engine: Engine) -> &'static str {
@@ -293,14 +293,26 @@ async fn a_cached_plan_follows_each_querys_literals(engine: Engine) {
 }
 on_every_engine!(a_cached_plan_follows_each_querys_literals);
 
-/// Left to itself, MySQL 8.4 leaves the first unsorted, and MariaDB 10.11 counts every row in the second.
+/// Left to itself, MySQL 8.4 or MariaDB 10.11 gets each of these wrong.
 async fn an_engines_own_mistakes_are_avoided(engine: Engine) {
-    let shop = Shop::open(engine).await;
-    let shared = "WITH RECURSIVE r(a, b) AS (SELECT 6, 0 UNION ALL SELECT (a * 7) % 5, b + 1 FROM r WHERE b < 4) \
-                  SELECT x.a FROM r x LEFT JOIN r y ON x.a = y.a ORDER BY 1 LIMIT 1";
-    assert_eq!(shop.rows(shared).await, "1");
-    let constant = "SELECT count(*) FROM orders o LEFT JOIN (SELECT id, 'lima' AS tag FROM orders WHERE id = 3) t \
-                    ON t.id = o.id WHERE EXISTS (SELECT 1 FROM orders x WHERE x.id >= o.id AND t.tag LIKE '%a%')";
-    assert_eq!(shop.rows(constant).await, "1");
+    let script =
+        "CREATE TABLE t (id int PRIMARY KEY, parent int); INSERT INTO t VALUES (1, NULL), (2, NULL), (3, NULL)";
+    let shop = Shop::under(engine, script, &policy("shop", r#"[{name: t, verbatim: ["*"]}]"#)).await;
+    for (sql, expected) in [
+        (
+            "WITH RECURSIVE r(a, b) AS (SELECT 6, 0 UNION ALL SELECT (a * 7) % 5, b + 1 FROM r WHERE b < 4) \
+             SELECT x.a FROM r x LEFT JOIN r y ON x.a = y.a ORDER BY 1 LIMIT 1",
+            "1",
+        ),
+        ("SELECT count(*) FROM (SELECT id FROM t EXCEPT SELECT parent FROM t) x", "3"),
+        ("SELECT count(*) FROM (SELECT id FROM t INTERSECT SELECT parent FROM t) x", "0"),
+        (
+            "SELECT count(*) FROM t LEFT JOIN (SELECT id, 'lima' AS tag FROM t WHERE id = 3) d ON d.id = t.id \
+             WHERE EXISTS (SELECT 1 FROM t x WHERE x.id >= t.id AND d.tag LIKE '%a%')",
+            "1",
+        ),
+    ] {
+        assert_eq!(shop.rows(sql).await, expected, "{sql}");
+    }
 }
 on_every_engine!(an_engines_own_mistakes_are_avoided);

@@ -74,6 +74,10 @@ async fn hidden_things_have_no_effect(engine: Engine) {
         let visible = world.visible_copy(engine, &policy, &sides[0].disguises);
         let copy = Database::with(engine, &visible).await;
         let mut bare = Bare::open(&copy).await;
+        if engine == Engine::MySql {
+            // MySQL 8.4 gets some nested subqueries wrong when it turns them into joins.
+            bare.answer("SET optimizer_switch = 'semijoin=off'").await.unwrap();
+        }
         for _ in 0..per_policy / BATCH {
             let queries: Vec<_> = (0..BATCH).map(|_| Generator::new(&mut rng, engine, &policy).query()).collect();
             let (a, b) = tokio::join!(sides[0].ask(&world, &queries), sides[1].ask(&world, &queries));
@@ -82,7 +86,7 @@ async fn hidden_things_have_no_effect(engine: Engine) {
                 let expected = if query.is_permitted { bare.answer(&sql).await.ok() } else { None };
                 let b = sides[1].in_terms_of(&sides[0], b);
                 let mut verdict = tally.judge(query, &a, &b, expected);
-                // Each of the two servers gets about one generated query in a thousand wrong by itself.
+                // Each of the two servers gets a few generated queries wrong by itself.
                 if let (Err(_), Some(sibling)) = (&verdict, sibling(engine)) {
                     let copy = Database::with(sibling, &visible).await;
                     let second_opinion = Bare::open(&copy).await.answer(&sql).await.ok();

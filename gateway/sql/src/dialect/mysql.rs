@@ -291,10 +291,6 @@ impl Dialect for MySql {
         schema.engine == Engine::MariaDb
     }
 
-    fn shares_indexes(&self, schema: &Schema) -> bool {
-        schema.engine == Engine::MySql
-    }
-
     fn as_stored(&self, value: &Sql, column: &Column) -> Sql {
         match column.collation.as_deref().and_then(|collation| Some((collation.split_once('_')?.0, collation))) {
             Some((charset, collation)) => {

@@ -6,6 +6,7 @@ use sqlparser::ast::{Expr, Join, JoinConstraint, JoinOperator, TableWithJoins};
 
 use super::Resolver;
 use super::compare::Comparison;
+use super::mistakes::has_merged_subquery;
 use super::scope::{Entry, Scope};
 use super::value::{Value, list};
 use crate::print::lost;
@@ -69,6 +70,10 @@ impl<'a> Resolver<'a> {
             Side::Left => (right_scans.clone(), right_scans),
             Side::Right => (left_scans.clone(), left_scans),
             Side::Full => (0..0, first_scan..right_scans.end),
+        };
+        self.draft.nulls_subquery |= match (side, self.block()?.parts.as_slice()) {
+            (Side::Left, [.., nulled]) | (Side::Right, [.., nulled, _]) => has_merged_subquery(nulled),
+            _ => false,
         };
         let mut conditions = Vec::new();
         let shared = match (constraint, deferred) {

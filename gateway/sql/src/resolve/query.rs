@@ -168,15 +168,15 @@ impl<'a> Resolver<'a> {
             }
             self.evaluated_early(&field.value);
         }
+        let recurs = matches!(place, Place::Recursive(cte) if self.names_itself(cte));
+        let ending = if recurs { Sql::default() } else { self.nullable_ending(&operators, fields.len()) };
         let operands =
             [""].into_iter().chain(operators).zip(&terms).map(|(operator, term)| sql!("{}{}", operator, term.sql()));
-        let sql = Sql::join(operands, "");
+        let sql = sql!("{}{}", Sql::join(operands, ""), ending);
         let is_grouped = terms.iter().all(|term| term.aggregation != Aggregation::Rows);
         let aggregation = if is_grouped { Aggregation::Groups } else { Aggregation::Rows };
         let Some(sorting) = self.order_outputs(order_by, &fields, &lists)? else {
-            if let Place::Recursive(cte) = place
-                && self.names_itself(cte)
-            {
+            if recurs {
                 return Err(Refusal::not_permitted("In a recursive query, ORDER BY takes an output's name or number."));
             }
             // An expression over the outputs is sorted on in a query around them.

@@ -294,11 +294,7 @@ impl<'a> Resolver<'a> {
                 }
                 Ok(value)
             }
-            Origin::Computed(value) => {
-                let is_outer = level + 1 < self.blocks.len();
-                self.draft.reads_outer_constant |= is_outer && entry.is_merged && value.sources.is_empty();
-                Ok(Value::clone(value))
-            }
+            Origin::Computed(value) => Ok(Value::clone(value)),
         }
     }
 

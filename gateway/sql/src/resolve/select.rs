@@ -168,6 +168,7 @@ impl<'a> Resolver<'a> {
                 field.value.sql = self.draft.unindexed_beside_fences(&field.value.sql);
             }
             field.is_merged = aggregation == Aggregation::Rows && !is_distinct && !block.has_window && !from.is_empty();
+            self.note_output(field, place);
             field.is_unsealed = is_unsealed && self.unseal(&mut field.value).is_some();
         }
         let head = match (is_distinct, distinct_on.is_empty()) {

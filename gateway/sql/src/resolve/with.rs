@@ -166,12 +166,13 @@ impl<'a> Resolver<'a> {
                 excerpt(name)
             ))
         })?;
+        let alias = cte.alias.clone();
         let source = if matches!(cte.definition, Definition::Open) {
-            cte.alias.clone()
-        } else if std::mem::replace(&mut cte.has_reader, true) && self.dialect.shares_indexes(self.schema) {
-            sql!("(SELECT * FROM {} {})", cte.alias, self.traits.fence)
+            alias
+        } else if std::mem::replace(&mut cte.has_reader, true) {
+            self.read_again(&alias)
         } else {
-            self.draft.unmerged_if_needed(&cte.alias)
+            self.draft.unmerged_if_needed(&alias)
         };
         Ok(Some((source, fields)))
     }

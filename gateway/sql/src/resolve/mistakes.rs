@@ -1,0 +1,41 @@
+//! Rewrites that change no query's meaning, and keep MySQL 8.4 and MariaDB 10.11 from answering it wrongly.
+
+use super::Resolver;
+use super::query::Place;
+use super::scope::{Origin, Scope};
+use super::select::Field;
+use super::value::Form;
+use crate::dialect::Engine;
+use crate::text::Sql;
+
+impl Resolver<'_> {
+    /// The source for a second reader of a common table expression. When two share its index, MySQL drops a sort.
+    pub(super) fn read_again(&self, cte: &Sql) -> Sql {
+        match self.schema.engine {
+            Engine::MySql => sql!("(SELECT * FROM {} {})", cte, self.traits.fence),
+            _ => self.draft.unmerged_if_needed(cte),
+        }
+    }
+
+    /// An empty last operand. Without it, MySQL stores `EXCEPT` and `INTERSECT` in columns that may be NOT NULL, where
+    /// a NULL stands for the row before it.
+    pub(super) fn nullable_ending(&self, operators: &[&str], width: usize) -> Sql {
+        if self.schema.engine != Engine::MySql || operators.iter().all(|operator| operator.contains("UNION")) {
+            return Sql::default();
+        }
+        sql!(" UNION ALL SELECT {} FROM DUAL WHERE FALSE", Sql::join((0..width).map(|_| sql!("NULL")), ", "))
+    }
+
+    /// MariaDB can compute a merged subquery's output for a row in which an outer join has put NULLs in its place.
+    /// So subqueries are stored if there is such an output, and such a join.
+    pub(super) fn note_output(&mut self, field: &Field, place: Place) {
+        self.draft.merges_expression |= self.schema.engine == Engine::MariaDb
+            && matches!(place, Place::Nested | Place::Recursive(_))
+            && field.is_merged
+            && !matches!(field.value.form, Form::Column(_));
+    }
+}
+
+pub(super) fn has_merged_subquery(part: &Scope) -> bool {
+    part.columns.iter().any(|entry| entry.is_merged && matches!(entry.origin, Origin::Computed(_)))
+}
