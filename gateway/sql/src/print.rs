@@ -1,5 +1,6 @@
 //! Assembles resolved SQL into a template. Tables and callers' values are holes until the whole query is known.
 
+mod hazards;
 mod scan;
 
 use std::collections::{BTreeSet, HashMap};
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 pub(crate) use scan::{ColumnRef, Link, Scan, table_name};
 
+use self::hazards::Hazards;
 use crate::catalog::Table;
 use crate::dialect::Dialect;
 use crate::parse::Literal;
@@ -185,9 +187,7 @@ pub(crate) struct Draft {
     has_fence: bool,
     /// Whether the engine might evaluate something that can raise an error before it has applied every row filter.
     pub(crate) raises_early: bool,
-    /// When both of these hold, no subquery in `FROM` is merged.
-    pub(crate) merges_expression: bool,
-    pub(crate) nulls_subquery: bool,
+    pub(crate) hazards: Hazards,
     pub(crate) names_the_time: bool,
 }
 
@@ -209,8 +209,7 @@ impl Draft {
                 Hole::Unmerged(" AS v LIMIT 18446744073709551615)"),
             ],
             raises_early: false,
-            merges_expression: false,
-            nulls_subquery: false,
+            hazards: Hazards::default(),
             names_the_time: false,
         }
     }
@@ -255,7 +254,7 @@ impl Draft {
     pub(crate) fn finish(&mut self, sql: &Sql) -> Result<Template> {
         let mut builder = TemplateBuilder::default();
         builder.template.names_the_time = self.names_the_time;
-        self.has_fence = self.scans.iter().any(|scan| self.is_fenced(scan));
+        self.has_fence = self.hazards.act_as_fence() || self.scans.iter().any(|scan| self.is_fenced(scan));
         self.sealed = sql.numbers_after(".rv_sealed").collect();
         self.expand(sql, false, &mut builder)?;
         Ok(builder.finish())
@@ -270,7 +269,7 @@ impl Draft {
                     Some(Hole::Fenced(text)) => builder.push_text(if is_scan { text } else { "" }),
                     Some(Hole::BesideFences(text)) => builder.push_text(if self.has_fence { text } else { "" }),
                     Some(Hole::Unmerged(text)) => {
-                        builder.push_text(if self.merges_expression && self.nulls_subquery { text } else { "" })
+                        builder.push_text(if self.hazards.forbid_merging() { text } else { "" })
                     }
                     Some(Hole::Slot(slot)) => builder.slot(slot),
                     Some(Hole::Piece(piece)) => builder.template.pieces.push(piece.clone()),

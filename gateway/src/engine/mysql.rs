@@ -85,9 +85,12 @@ impl MySql {
         if thread.mariadb {
             uncut.push_str(", max_recursive_iterations = 4294967295");
         }
+        // Fenced tables all look alike to the planner, which would try the orders of a large join for minutes.
+        let search = "optimizer_search_depth = 6";
         let settings = format!(
             "SET SESSION sql_mode = '{modes}', time_zone = '{}', autocommit = 1, sql_auto_is_null = 0, \
-             completion_type = 0, {uncut}, {}; SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+             completion_type = 0, {uncut}, {search}, {}; \
+             SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
             self.time_zone,
             thread.timeout_setting(),
         );

@@ -304,6 +304,10 @@ async fn an_engines_own_mistakes_are_avoided(engine: Engine) {
              SELECT x.a FROM r x LEFT JOIN r y ON x.a = y.a ORDER BY 1 LIMIT 1",
             "1",
         ),
+        (
+            "SELECT count(*) FROM t WHERE id NOT IN (SELECT a FROM (SELECT DISTINCT id + 0 AS a FROM t) x WHERE t.id = 2)",
+            "2",
+        ),
         ("SELECT count(*) FROM (SELECT id FROM t EXCEPT SELECT parent FROM t) x", "3"),
         ("SELECT count(*) FROM (SELECT id FROM t INTERSECT SELECT parent FROM t) x", "0"),
         (

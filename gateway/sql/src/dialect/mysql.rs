@@ -87,6 +87,7 @@ static SYNTAX: Syntax = Syntax {
     ],
     names_keep_comments: false,
     has_postfix_isnull: false,
+    has_free_type_names: false,
     runs_comments: true,
     joins_left_to_right: true,
 };

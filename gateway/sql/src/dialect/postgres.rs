@@ -110,6 +110,7 @@ static SYNTAX: Syntax = Syntax {
     spellings: &[("BETWEEN ASYMMETRIC", "BETWEEN")],
     names_keep_comments: false,
     has_postfix_isnull: true,
+    has_free_type_names: false,
     runs_comments: false,
     joins_left_to_right: false,
 };

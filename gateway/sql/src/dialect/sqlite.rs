@@ -60,6 +60,7 @@ static SYNTAX: Syntax = Syntax {
     ],
     names_keep_comments: true,
     has_postfix_isnull: true,
+    has_free_type_names: true,
     runs_comments: false,
     joins_left_to_right: true,
 };

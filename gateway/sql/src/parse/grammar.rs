@@ -34,6 +34,8 @@ pub(crate) struct Syntax {
     /// Whether an output that is named by its text takes in the comments after it.
     pub(crate) names_keep_comments: bool,
     pub(crate) has_postfix_isnull: bool,
+    /// Whether any words name a type, with up to two numbers that mean nothing.
+    pub(crate) has_free_type_names: bool,
     /// Whether the engine runs what is inside `/*! … */`.
     pub(crate) runs_comments: bool,
     /// Whether `a JOIN b JOIN c ON …` lets the condition see `a`.
@@ -203,6 +205,29 @@ fn mysql_call(parser: &mut Parser<'_>) -> Result<Option<Expr>, ParserError> {
     }
 }
 
+/// The type in a cast, such as `UNSIGNED BIG INT` or `REAL(15, 4)`.
+fn free_type_name(parser: &mut Parser<'_>) -> Option<DataType> {
+    if !matches!(&parser.get_current_token().token, Token::Word(word) if word.keyword == Keyword::AS) {
+        return None;
+    }
+    let mut words = Vec::new();
+    while let Token::Word(word) = &parser.peek_token_ref().token {
+        words.push(word.value.clone());
+        parser.advance_token();
+    }
+    if words.is_empty() {
+        return None;
+    }
+    if parser.consume_token(&Token::LParen) {
+        while matches!(parser.peek_token_ref().token, Token::Number(..) | Token::Comma | Token::Plus | Token::Minus) {
+            parser.advance_token();
+        }
+        // If it is missing, the cast reports that.
+        let _ = parser.consume_token(&Token::RParen);
+    }
+    Some(DataType::Custom(ObjectName::from(vec![Ident::new(words.join(" "))]), Vec::new()))
+}
+
 macro_rules! as_base {
     ($($name:ident($($argument:ident: $type:ty),*)),* $(,)?) => {
         $(fn $name(&self $(, $argument: $type)*) -> bool {
@@ -221,6 +246,11 @@ impl Dialect for Grammar {
     }
 
     fn parse_data_type(&self, parser: &mut Parser) -> Option<Result<DataType, ParserError>> {
+        if self.syntax.has_free_type_names
+            && let Some(name) = free_type_name(parser)
+        {
+            return Some(Ok(name));
+        }
         self.syntax.base.parse_data_type(parser)
     }
 

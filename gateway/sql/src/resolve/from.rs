@@ -181,6 +181,7 @@ impl<'a> Resolver<'a> {
         alias: Option<&TableAlias>,
     ) -> Result<Sql> {
         self.spend(fields.len())?;
+        self.note_subquery_in_from(fields);
         // The planner may move a subquery's expressions into the conditions around it.
         fields.iter().for_each(|field| self.evaluated_early(&field.value));
         let own_alias = self.fresh("d");

@@ -71,7 +71,7 @@ impl<'a> Resolver<'a> {
             Side::Right => (left_scans.clone(), left_scans),
             Side::Full => (0..0, first_scan..right_scans.end),
         };
-        self.draft.nulls_subquery |= match (side, self.block()?.parts.as_slice()) {
+        self.draft.hazards.nulls_subquery |= match (side, self.block()?.parts.as_slice()) {
             (Side::Left, [.., nulled]) | (Side::Right, [.., nulled, _]) => has_merged_subquery(nulled),
             _ => false,
         };

@@ -10,11 +10,12 @@ use crate::text::Sql;
 
 impl Resolver<'_> {
     /// The source for a second reader of a common table expression. When two share its index, MySQL drops a sort.
-    pub(super) fn read_again(&self, cte: &Sql) -> Sql {
-        match self.schema.engine {
-            Engine::MySql => sql!("(SELECT * FROM {} {})", cte, self.traits.fence),
-            _ => self.draft.unmerged_if_needed(cte),
+    pub(super) fn read_again(&mut self, cte: &Sql) -> Sql {
+        if self.schema.engine != Engine::MySql {
+            return self.draft.unmerged_if_needed(cte);
         }
+        self.draft.hazards.stores_subquery = true;
+        sql!("(SELECT * FROM {} {})", cte, self.traits.fence)
     }
 
     /// An empty last operand. Without it, MySQL stores `EXCEPT` and `INTERSECT` in columns that may be NOT NULL, where
@@ -26,13 +27,22 @@ impl Resolver<'_> {
         sql!(" UNION ALL SELECT {} FROM DUAL WHERE FALSE", Sql::join((0..width).map(|_| sql!("NULL")), ", "))
     }
 
-    /// MariaDB can compute a merged subquery's output for a row in which an outer join has put NULLs in its place.
-    /// So subqueries are stored if there is such an output, and such a join.
     pub(super) fn note_output(&mut self, field: &Field, place: Place) {
-        self.draft.merges_expression |= self.schema.engine == Engine::MariaDb
+        self.draft.hazards.merges_expression |= self.schema.engine == Engine::MariaDb
             && matches!(place, Place::Nested | Place::Recursive(_))
             && field.is_merged
             && !matches!(field.value.form, Form::Column(_));
+    }
+
+    pub(super) fn note_subquery_in_from(&mut self, fields: &[Field]) {
+        self.draft.hazards.stores_subquery |=
+            self.schema.engine == Engine::MySql && fields.iter().any(|field| !field.is_merged);
+    }
+
+    /// `level` is that of the block whose column is read.
+    pub(super) fn note_use(&mut self, level: usize) {
+        let mut inner = self.blocks.iter().skip(level + 1);
+        self.draft.hazards.correlates_comparison |= inner.any(|block| block.place == Place::Compared);
     }
 }
 

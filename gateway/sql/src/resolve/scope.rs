@@ -280,6 +280,7 @@ impl<'a> Resolver<'a> {
     /// The value of a column of the block at `level`.
     pub(super) fn use_entry(&mut self, level: usize, entry: &Entry) -> Result<Value> {
         self.spend(1)?;
+        self.note_use(level);
         let block = self.blocks.get_mut(level).ok_or_else(lost)?;
         block.uses += 1;
         if block.in_aggregate == 0 && matches!(block.clause, Clause::Outputs | Clause::Having | Clause::OrderBy) {

@@ -183,7 +183,10 @@ impl<'a> Generator<'a> {
             4 => {
                 let (key, order) = (groupable.choose(self.rng).unwrap().clone(), self.column(Type::Int, &scope));
                 outputs.push(number(format!("count(*) OVER (PARTITION BY {})", key.sql)));
-                outputs.extend([number(format!("rank() OVER (PARTITION BY {} ORDER BY {order})", key.sql)), key]);
+                let rank = format!("rank() OVER (PARTITION BY {} ORDER BY {order})", key.sql);
+                // MySQL's is unsigned, and an error on a visible row may come or not as the plan has it.
+                let rank = if self.engine.is_mysql() { format!("CAST({rank} AS SIGNED)") } else { rank };
+                outputs.extend([number(rank), key]);
             }
             _ => {
                 let count = self.rng.random_range(1..4);
