@@ -132,7 +132,13 @@ pub async fn compare(bare: &mut Bare, client: &Client, sql: &str, in_order: bool
         Err(error) => return Verdict::Invalid(error.to_string()),
     };
     let reply = client.query(sql).await;
-    let Some(found) = Answer::of(reply.only()) else { return Verdict::Refused(reply.message().to_owned()) };
+    let Some(mut found) = Answer::of(reply.only()) else { return Verdict::Refused(reply.message().to_owned()) };
+    // Binary values are shown in hex, as only PostgreSQL does by itself.
+    for cell in found.rows.iter_mut().flatten().flatten().filter(|_| !matches!(bare, Bare::Postgres(_))) {
+        if let Some(bytes) = cell.strip_prefix("\\x").and_then(|digits| hex::decode(digits).ok()) {
+            *cell = String::from_utf8_lossy(&bytes).into_owned();
+        }
+    }
     if expected.names.is_some() && expected.names != found.names {
         return Verdict::Different(format!("names {:?}, not {:?}", found.names, expected.names));
     }

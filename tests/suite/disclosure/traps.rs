@@ -293,7 +293,7 @@ async fn a_cached_plan_follows_each_querys_literals(engine: Engine) {
 }
 on_every_engine!(a_cached_plan_follows_each_querys_literals);
 
-/// Left to itself, MySQL 8.4 or MariaDB 10.11 gets each of these wrong.
+/// Left to itself, MySQL 8.4 or MariaDB 10.11 gets each of these wrong, or crashes.
 async fn an_engines_own_mistakes_are_avoided(engine: Engine) {
     let script =
         "CREATE TABLE t (id int PRIMARY KEY, parent int); INSERT INTO t VALUES (1, NULL), (2, NULL), (3, NULL)";
@@ -308,6 +308,7 @@ async fn an_engines_own_mistakes_are_avoided(engine: Engine) {
             "SELECT count(*) FROM t WHERE id NOT IN (SELECT a FROM (SELECT DISTINCT id + 0 AS a FROM t) x WHERE t.id = 2)",
             "2",
         ),
+        ("SELECT a + lead(a) OVER (ORDER BY a) FROM (SELECT id AS a FROM t) x ORDER BY a LIMIT 1", "3"),
         ("SELECT count(*) FROM (SELECT id FROM t EXCEPT SELECT parent FROM t) x", "3"),
         ("SELECT count(*) FROM (SELECT id FROM t INTERSECT SELECT parent FROM t) x", "0"),
         (

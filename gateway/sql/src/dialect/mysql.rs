@@ -219,7 +219,7 @@ impl Dialect for MySql {
 
     fn keyword_argument(&self, function: &str, word: &str) -> Option<&'static str> {
         match function {
-            "timestampdiff" | "timestampadd" => keyword(word, UNITS),
+            "timestampdiff" | "timestampadd" => keyword(word.to_uppercase().trim_start_matches("SQL_TSI_"), UNITS),
             "get_format" => keyword(word, &["DATE", "TIME", "DATETIME", "TIMESTAMP"]),
             _ => None,
         }

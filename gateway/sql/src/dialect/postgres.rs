@@ -208,6 +208,7 @@ impl Dialect for Postgres {
         let sql = match name.base.as_str() {
             // These spellings mean a length of 1, or take a precision, where the internal names do not.
             "char" | "character" => name.print(sql!("char")),
+            "interval" => name.print(sql!("interval")),
             "bit" => name.print(sql!("bit")),
             "float" => name.print(sql!("float")),
             _ => name.print(sql!("pg_catalog.{}", internal)),

@@ -6,7 +6,7 @@ use std::cell::Cell;
 
 use sqlparser::ast::{
     CastKind, DataType, DateTimeField, Expr, Function, FunctionArgumentList, FunctionArguments, Ident, Interval,
-    ObjectName, UnaryOperator,
+    ObjectName, TypedString, UnaryOperator,
 };
 use sqlparser::dialect::{Dialect, Precedence};
 use sqlparser::keywords::Keyword;
@@ -121,6 +121,11 @@ impl Grammar {
                     fractional_seconds_precision: None,
                 })
             }
+            // sqlparser would drop the precision of `INTERVAL(2) '…'`.
+            Token::Word(word) if word.keyword == Keyword::INTERVAL && is_before_precision(parser) => {
+                let (data_type, value) = (parser.parse_data_type()?, parser.parse_value()?);
+                Expr::TypedString(TypedString { data_type, value, uses_odbc_syntax: false })
+            }
             Token::CustomBinaryOperator(name) if name == SYMMETRIC => {
                 Expr::Named { expr: operand(parser, self.between_low_bound_precedence())?, name: Ident::new(SYMMETRIC) }
             }
@@ -203,6 +208,11 @@ fn mysql_call(parser: &mut Parser<'_>) -> Result<Option<Expr>, ParserError> {
         }),
         _ => Ok(None),
     }
+}
+
+fn is_before_precision(parser: &Parser<'_>) -> bool {
+    let tokens = parser.peek_tokens_ref().map(|token| &token.token);
+    matches!(tokens, [_, Token::LParen, Token::Number(..), Token::RParen])
 }
 
 /// The type in a cast, such as `UNSIGNED BIG INT` or `REAL(15, 4)`.

@@ -45,6 +45,15 @@ pub(super) fn rewrite(
             (Token::Mul, _) if *previous == Token::Period && out.iter().nth_back(1).is_some_and(is_closing) => {
                 replacement = Some((ALL_FIELDS, vec![Token::Placeholder(ALL_FIELDS.to_owned())]));
             }
+            // sqlparser takes text that begins a frame's bound for a whole interval.
+            (Token::SingleQuotedString(_), Some(Group { frame: Some(_), .. }))
+                if is_bound(previous, rest.as_slice()) =>
+            {
+                let text = rest.next();
+                let [open, close] = [Token::LParen, Token::RParen].map(|token| TokenWithSpan::new(token, span));
+                out.extend([open].into_iter().chain(text).chain([close]));
+                continue;
+            }
             (Token::CustomBinaryOperator(operator), _) if ends_in_sign(operator) => {
                 let head = operator.trim_end_matches(['+', '-']);
                 let signs = operator.trim_start_matches(head).chars();
@@ -187,6 +196,12 @@ fn ends_in_sign(operator: &str) -> bool {
         && operator.chars().all(|c| "+-*/<>=".contains(c))
         && !operator.contains("--")
         && !operator.contains("/*")
+}
+
+fn is_bound(previous: &Token, ahead: &[TokenWithSpan]) -> bool {
+    let next = ahead.get(1).map_or(&Token::EOF, |next| &next.token);
+    ["ROWS", "RANGE", "GROUPS", "BETWEEN", "AND"].iter().any(|word| is_word(previous, word))
+        && (*next == Token::DoubleColon || is_word(next, "PRECEDING") || is_word(next, "FOLLOWING"))
 }
 
 fn is_closing(token: &TokenWithSpan) -> bool {

@@ -106,6 +106,11 @@ impl Scan {
         self.table.column(position).is_some_and(|column| !column.treatment.is_plain())
     }
 
+    /// Whether the table can stand for itself, with no subquery around it.
+    fn is_bare(&self) -> bool {
+        !self.table.is_filtered() && !self.is_whole_row && !self.used.iter().any(|used| self.is_protected(*used))
+    }
+
     /// Whether the engine may read the rows along an index, in the order of values that the role sees only in disguise.
     fn may_show_order(&self, indexes_hold_key: bool) -> bool {
         let Relation { kind, indexes, primary_key, .. } = &*self.table.relation;
@@ -168,7 +173,8 @@ impl Draft {
         let is_fragile = self.dialect.traits().probes_indexes
             && scan.is_nested_or_grouped
             && scan.used.iter().any(|used| scan.is_protected(*used));
-        self.is_reordered(scan) || is_fragile || self.raises_early && scan.table.hides_rows()
+        let must_not_merge = self.hazards.has_window && (scan.table.is_view() || !scan.is_bare());
+        self.is_reordered(scan) || is_fragile || must_not_merge || self.raises_early && scan.table.hides_rows()
     }
 
     /// The scan as an item of `FROM`.
@@ -257,11 +263,7 @@ impl Draft {
         let scan = self.scans.get(number)?;
         let (table, used) = (scan.table.clone(), scan.used.clone());
         let name = table_name(self.dialect, &table.relation);
-        if keys.is_empty()
-            && !table.is_filtered()
-            && !scan.is_whole_row
-            && !used.iter().any(|used| scan.is_protected(*used))
-        {
+        if keys.is_empty() && scan.is_bare() {
             return Some(sql!("{} AS t{}", name, number));
         }
         let mut columns = Vec::with_capacity(used.len());

@@ -4,10 +4,11 @@ use sqlparser::ast::Expr;
 
 use super::Resolver;
 use super::scope::{Clause, Entry};
+use super::select::Field;
 use super::value::{SourceId, Value};
 use crate::dialect::{AliasReach, without_parentheses};
 use crate::print::lost;
-use crate::refusal::Result;
+use crate::refusal::{Refusal, Result, excerpt};
 
 impl Resolver<'_> {
     /// The output of the block at `level` that `name` refers to, if the engine would prefer it to `column`.
@@ -30,6 +31,10 @@ impl Resolver<'_> {
             if !in_having || block.in_aggregate > 0 || is_grouped {
                 return Ok(None);
             }
+        }
+        let differs = |other: &Field| self.same(&other.name, name) && other.value.sql != field.value.sql;
+        if self.traits.aliases == AliasReach::AfterWhere && block.fields.iter().any(differs) {
+            return Err(Refusal::invalid(format!("Two outputs are named {:?}. Rename one.", excerpt(name))));
         }
         if block.clause == Clause::Outputs && !field.is_aliased {
             return Ok(None);

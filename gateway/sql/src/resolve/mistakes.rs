@@ -39,6 +39,10 @@ impl Resolver<'_> {
             self.schema.engine == Engine::MySql && fields.iter().any(|field| !field.is_merged);
     }
 
+    pub(super) fn note_window(&mut self) {
+        self.draft.hazards.has_window |= self.schema.engine == Engine::MariaDb;
+    }
+
     /// `level` is that of the block whose column is read.
     pub(super) fn note_use(&mut self, level: usize) {
         let mut inner = self.blocks.iter().skip(level + 1);

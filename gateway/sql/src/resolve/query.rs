@@ -196,6 +196,7 @@ impl<'a> Resolver<'a> {
         self.enter_block(&[]);
         let mut rows = Vec::with_capacity(values.rows.len());
         for row in &values.rows {
+            forbid(row.content.iter().any(|item| matches!(item, Expr::QualifiedWildcard(..))), "A star in VALUES")?;
             rows.push(row.content.iter().map(|item| self.value(item)).collect::<Result<Vec<_>>>()?);
         }
         self.blocks.pop();

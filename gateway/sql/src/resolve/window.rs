@@ -24,6 +24,7 @@ struct Window<'a> {
 impl<'a> Resolver<'a> {
     /// The text of `OVER (…)`. `call` takes on its lineage.
     pub(super) fn window(&mut self, written: &'a WindowType, call: &mut Value) -> Result<Sql> {
+        self.note_window();
         let block = self.block()?;
         block.has_window = true;
         let was_in_window = std::mem::replace(&mut block.in_window, true);

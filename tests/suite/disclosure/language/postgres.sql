@@ -113,3 +113,6 @@ SELECT DISTINCT (SELECT name FROM dept WHERE id = dept_id) FROM emp ORDER BY (SE
 SELECT id, s.*, s.b FROM route, unnest(stops) AS s
 SELECT u.* FROM route, unnest(stops, ARRAY[7]) WITH ORDINALITY AS u
 SELECT w.*, x.lexeme FROM route, unnest(words) w, unnest(to_tsvector('simple', 'two words')) x
+SELECT interval(2) '1 day 01:23:45.6789', '1 day 01:23:45.6789'::interval(1), '25 hours'::interval
+SELECT d, count(*) OVER (ORDER BY d RANGE BETWEEN '1 day'::interval PRECEDING AND '2 days' FOLLOWING) FROM (VALUES (date '2020-01-01'), (date '2020-01-03'), (date '2020-01-04')) v(d)
+SELECT sum(id) OVER (ORDER BY id RANGE '2' PRECEDING) FROM emp

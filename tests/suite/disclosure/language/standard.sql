@@ -83,3 +83,4 @@ SELECT trim, m.trim FROM (SELECT id AS trim FROM emp) m WHERE trim > 1
 @Postgres,MySql,MariaDb SELECT * FROM emp a LEFT JOIN dept d JOIN badge b ON b.dept_id = d.id ON a.dept_id = d.id
 @MySql,MariaDb,Sqlite SELECT a.id, b.colour FROM emp a LEFT JOIN (dept d, badge b) ON a.dept_id = d.id AND b.id = a.id
 @Postgres,MariaDb,Sqlite WITH RECURSIVE a AS (SELECT (SELECT max(id) FROM b) + id AS n FROM dept), b AS (SELECT id FROM emp) SELECT * FROM a, b
+SELECT id + lead(id) OVER (ORDER BY id) AS n FROM emp ORDER BY id
