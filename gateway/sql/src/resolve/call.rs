@@ -152,6 +152,7 @@ impl<'a> Resolver<'a> {
         {
             return Ok(Value { sql: sql.into(), ..value });
         }
+        self.leave_room(&callee.name, &mut arguments.values);
         let name = match callee.builtin {
             Some(builtin) if arguments.has_pairs => builtin.name.into(),
             _ => callee.sql,

@@ -4,7 +4,7 @@ use super::Resolver;
 use super::query::Place;
 use super::scope::{Origin, Scope};
 use super::select::Field;
-use super::value::Form;
+use super::value::{Form, Value};
 use crate::dialect::Engine;
 use crate::text::Sql;
 
@@ -25,6 +25,13 @@ impl Resolver<'_> {
             return Sql::default();
         }
         sql!(" UNION ALL SELECT {} FROM DUAL WHERE FALSE", Sql::join((0..width).map(|_| sql!("NULL")), ", "))
+    }
+
+    /// MySQL sizes the result of `REPLACE` for a replacement one character shorter, and cuts it when it stores it.
+    pub(super) fn leave_room(&self, function: &str, arguments: &mut [Value]) {
+        if let (Engine::MySql, "replace", [_, _, replacement]) = (self.schema.engine, function, arguments) {
+            replacement.sql = sql!("CONCAT({}, IF(TRUE, '', ' '))", replacement.sql);
+        }
     }
 
     pub(super) fn note_output(&mut self, field: &Field, place: Place) {

@@ -61,3 +61,4 @@ SELECT count(*) FROM (emp a, dept d) JOIN badge b JOIN dept x USING (id) ON x.id
 @MySql SELECT dept_id, boss, GROUPING(boss), sum(pay) FROM emp GROUP BY ROLLUP (dept_id, boss)
 SELECT JSON_ARRAYAGG(id), JSON_OBJECTAGG(id, name) FROM dept WHERE id = 1
 SELECT timestampdiff(SQL_TSI_DAY, '2001-02-01', '2001-05-01')
+SELECT replace('aaaa', 'a', 'bb'), replace('a1', 1, 22), replace('a', 'a', NULL)
