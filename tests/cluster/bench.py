@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 import time
+import timeit
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -112,6 +113,8 @@ def gateways(database: Database) -> None:
 
     api, token, delays = ApiServer(), namespace.token(), []
     agents = [Agent(pod["status"]["podIP"], token) for pod in namespace.pods()]
+    calls = timeit.repeat(agents[0].answers, number=1, repeat=1000)
+    print(f"A call with a ServiceAccount token, one at a time: median {statistics.median(calls) * 1000:.2f} ms")
     for number in range(100):
         api.apply(namespace.name, policy(version=f"change-{number}"))
         accepted = time.monotonic()

@@ -28,8 +28,9 @@ def postgres(script: str) -> str:
     return url
 
 
-def mariadb(script: str) -> str:
-    admin, name = urlsplit(os.environ["ROWVEIL_TEST_MARIADB"]), f"bench_{uuid4().hex}"
+def mysql(server: str, script: str) -> str:
+    """`server` is MariaDB or MySQL."""
+    admin, name = urlsplit(os.environ[f"ROWVEIL_TEST_{server.upper()}"]), f"bench_{uuid4().hex}"
     command = ["mariadb", "--no-defaults", f"-h{admin.hostname}", f"-P{admin.port}", f"-u{admin.username}"]
     script = f"CREATE DATABASE {name}; USE {name};\n{script}"
     subprocess.run([*command, f"-p{admin.password}"], input=script, text=True, check=True)

@@ -109,16 +109,15 @@ def measure(setting: Setting) -> Iterator[list[str | float]]:
                 yield [name, *cells(load.over_http(server, work, seconds))]
             yield ["Lookup, with an OIDC token", *cells(load.over_http(replace(server, bearer=token), lookup, seconds))]
             yield ["Lookup, at 256 connections", *cells(load.over_http(server, lookup, seconds, 256))]
-    engines = {"MariaDB": databases.mariadb(script), "SQLite": databases.sqlite(script, setting.scratch)}
-    for engine, url in engines.items():
+    engines = {engine: databases.mysql(engine, script) for engine in ("MariaDB", "MySQL")}
+    for engine, url in {**engines, "SQLite": databases.sqlite(script, setting.scratch)}.items():
+        has_server = engine in engines
         with servers.rowveil(setting.scratch, url, shop.POLICY) as server:
             for name, rows in SIZES.items():
-                run = load.over_http(server, shop.governed(rows), seconds, engine="mariadb")
-                yield [
-                    f"{engine}: {name}",
-                    *cells(run)[:3],
-                    run.database_us if engine == "MariaDB" else "in the server",
-                ]
+                run = load.over_http(
+                    server, shop.governed(rows), seconds, engine=engine.lower() if has_server else "postgres"
+                )
+                yield [f"{engine}: {name}", *cells(run)[:3], run.database_us if has_server else "in the server"]
 
 
 def wide(setting: Setting) -> None:
