@@ -32,10 +32,11 @@ const PINNED: [&str; 8] = [
     "client_min_messages = error",
 ];
 
-/// A backend that is asked for more plans than this forgets them all.
+/// A backend that is asked for more plans than this forgets them all. A long statement counts as several.
 const MAX_PREPARED: usize = 256;
-/// Longer statements rarely come twice, and their plans are large.
-const MAX_PREPARED_BYTES: usize = 16 << 10;
+const BYTES_PER_PLAN: usize = 8 << 10;
+/// Longer statements rarely come twice. One that reads a few hundred columns fits.
+const MAX_PREPARED_BYTES: usize = 96 << 10;
 
 pub(super) struct Postgres {
     options: PgConnectOptions,
@@ -86,7 +87,8 @@ impl Postgres {
     async fn open(&self) -> Result<Backend, Fault> {
         let connection = self.options.connect().await.map_err(|error| codes::connecting(&error))?;
         let settings = self.settings.clone();
-        let mut backend = Backend { connection, settings, own: false, prepared: HashSet::new(), pending: Vec::new() };
+        let mut backend =
+            Backend { connection, settings, own: false, prepared: HashSet::new(), plans: 0, pending: Vec::new() };
         // A pooler applies a client's name with SET, so only a backend started for us has it as its default.
         let sql = "SELECT reset_val FROM pg_catalog.pg_settings WHERE name = 'application_name'";
         let own = backend.table(sql.to_owned()).await?.first(0) == self.options.get_application_name();
@@ -163,6 +165,8 @@ struct Backend {
     /// The backend serves this connection alone, so it keeps settings and plans between transactions.
     own: bool,
     prepared: HashSet<Digest>,
+    /// How much of `MAX_PREPARED` is used.
+    plans: usize,
     /// What the script being built prepares, or forgets (`None`), by the statement's position.
     pending: Vec<(usize, Option<Digest>)>,
 }
@@ -183,9 +187,10 @@ impl Session for Backend {
         if !self.own || timeout != self.settings.timeout {
             script.push(Step::Control, &["SET LOCAL ", &timeout_setting(timeout)]);
         }
-        if self.own && self.prepared.len() >= MAX_PREPARED {
+        if self.own && self.plans >= MAX_PREPARED {
             self.pending.push((script.steps.len(), None));
             script.control("DEALLOCATE ALL");
+            self.plans = 0;
         }
     }
 
@@ -208,6 +213,7 @@ impl Session for Backend {
         });
         if !known {
             self.pending.push((script.steps.len(), Some(digest)));
+            self.plans += prepared.text.len().div_ceil(BYTES_PER_PLAN);
             script.push(Step::Prepare(index), &["PREPARE ", &name, " AS ", &prepared.text]);
         }
         script.push(Step::Query(index), &["EXECUTE ", &name, &prepared.arguments]);

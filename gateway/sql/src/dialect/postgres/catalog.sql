@@ -9,6 +9,9 @@ SELECT pg_catalog.concat_ws(':', pg_catalog.current_schemas(false),
   (SELECT sum(xmin::text::int8) || '/' || count(*) FROM pg_catalog.pg_inherits),
   (SELECT sum(xmin::text::int8) || '/' || count(*) FROM pg_catalog.pg_trigger));
 
+-- Compiling the statements below would take ten times as long as running them.
+SELECT 'ignored', pg_catalog.set_config('jit', 'off', true);
+
 SELECT 'server', pg_catalog.current_setting('server_version'), pg_catalog.current_database()::text, current_user::text;
 
 SELECT 'path', pg_catalog.unnest(pg_catalog.current_schemas(false))::text;
