@@ -207,9 +207,14 @@ async fn redacted_text_can_only_be_selected_and_counted(engine: Engine) {
         "SELECT notes FROM customers UNION SELECT notes FROM customers",
         "SELECT notes FROM customers UNION ALL SELECT bio FROM customers",
         "SELECT notes FROM customers UNION ALL SELECT CAST(NULL AS decimal)",
-        "SELECT CAST(NULL AS char(3)) UNION ALL SELECT notes FROM customers",
     ] {
         shop.refuses(sql, "customers.notes is redacted").await;
+    }
+    let cut = "SELECT CAST(NULL AS CHAR(3)) UNION ALL SELECT notes FROM customers WHERE id = 1";
+    match engine {
+        // A length means nothing there.
+        Engine::Sqlite => assert_eq!(shop.rows(cut).await, r"\N;Call [redacted:email]"),
+        _ => shop.refuses(cut, "customers.notes is redacted").await,
     }
     if engine.is_postgres() {
         shop.refuses("SELECT NULL::name UNION ALL SELECT notes FROM customers", "redacted").await;

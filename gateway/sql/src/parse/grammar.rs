@@ -222,7 +222,7 @@ fn free_type_name(parser: &mut Parser<'_>) -> Option<DataType> {
     }
     let mut words = Vec::new();
     while let Token::Word(word) = &parser.peek_token_ref().token {
-        words.push(word.value.clone());
+        words.push(word.value.to_lowercase());
         parser.advance_token();
     }
     if words.is_empty() {
