@@ -170,9 +170,9 @@ def scale(_: Database) -> None:
 
     kubectl("--namespace", pod["metadata"]["namespace"], "delete", "pod", pod["metadata"]["name"])
     started = time.monotonic()
-    pod = eventually(leader)
-    eventually(lambda: metric(pod, "rowveil_operator_reconciles_total") >= len(names), seconds=600, pause=0.5)
-    print(f"A new leader has checked every namespace after {time.monotonic() - started:.1f} s:", memory(pod))
+    # A pod can lead before its status shows its address.
+    eventually(lambda: metric(leader(), "rowveil_operator_reconciles_total") >= len(names), seconds=600, pause=0.5)
+    print(f"A new leader has checked every namespace after {time.monotonic() - started:.1f} s:", memory(leader()))
 
 
 if __name__ == "__main__":
