@@ -187,7 +187,7 @@ impl Session for Backend {
         if !self.own || timeout != self.settings.timeout {
             script.push(Step::Control, &["SET LOCAL ", &timeout_setting(timeout)]);
         }
-        if self.own && self.plans >= MAX_PREPARED {
+        if self.own && self.plans.max(self.prepared.len()) >= MAX_PREPARED {
             self.pending.push((script.steps.len(), None));
             script.control("DEALLOCATE ALL");
             self.plans = 0;

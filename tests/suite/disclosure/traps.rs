@@ -319,5 +319,9 @@ async fn an_engines_own_mistakes_are_avoided(engine: Engine) {
     ] {
         assert_eq!(shop.rows(sql).await, expected, "{sql}");
     }
+    if engine == Engine::MariaDb {
+        let sql = "(WITH w AS (SELECT id FROM t) SELECT id FROM w) ORDER BY id + lead(id) OVER (ORDER BY id), id";
+        assert_eq!(shop.rows(sql).await, "3;1;2");
+    }
 }
 on_every_engine!(an_engines_own_mistakes_are_avoided);

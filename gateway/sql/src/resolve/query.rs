@@ -181,7 +181,8 @@ impl<'a> Resolver<'a> {
             }
             // An expression over the outputs is sorted on in a query around them.
             self.enter_block(&[]);
-            let source = self.expose(sql!("({})", sql), String::new(), &fields, None)?;
+            let source =
+                self.expose(self.draft.unmerged_if_needed(&sql!("({})", sql)), String::new(), &fields, None)?;
             return Ok(Term { aggregation, ..self.all_columns(&source, order_by)? });
         };
         let order = match sorting.covers(fields.iter().map(|field| &field.value)) {
