@@ -167,8 +167,9 @@ struct Backend {
     prepared: HashSet<Digest>,
     /// How much of `MAX_PREPARED` is used.
     plans: usize,
-    /// What the script being built prepares, or forgets (`None`), by the statement's position.
-    pending: Vec<(usize, Option<Digest>)>,
+    /// What the script being built prepares and how many plans that counts as, or what it forgets (`None`), by the
+    /// statement's position.
+    pending: Vec<(usize, Option<(Digest, usize)>)>,
 }
 
 impl Session for Backend {
@@ -187,10 +188,9 @@ impl Session for Backend {
         if !self.own || timeout != self.settings.timeout {
             script.push(Step::Control, &["SET LOCAL ", &timeout_setting(timeout)]);
         }
-        if self.own && self.plans.max(self.prepared.len()) >= MAX_PREPARED {
+        if self.own && self.plans >= MAX_PREPARED {
             self.pending.push((script.steps.len(), None));
             script.control("DEALLOCATE ALL");
-            self.plans = 0;
         }
     }
 
@@ -209,11 +209,11 @@ impl Session for Backend {
         let digest = hash.finish().as_ref().first_chunk().copied().unwrap_or_default();
         let name = format!("rowveil_{:032x}", u128::from_be_bytes(digest));
         let known = self.pending.iter().fold(self.prepared.contains(&digest), |known, (_, change)| {
-            change.is_some_and(|added| known || added == digest)
+            change.is_some_and(|(added, _)| known || added == digest)
         });
         if !known {
-            self.pending.push((script.steps.len(), Some(digest)));
-            self.plans += prepared.text.len().div_ceil(BYTES_PER_PLAN);
+            let plans = prepared.text.len().div_ceil(BYTES_PER_PLAN);
+            self.pending.push((script.steps.len(), Some((digest, plans))));
             script.push(Step::Prepare(index), &["PREPARE ", &name, " AS ", &prepared.text]);
         }
         script.push(Step::Query(index), &["EXECUTE ", &name, &prepared.arguments]);
@@ -231,8 +231,11 @@ impl Session for Backend {
             // Preparing is not undone by a rollback.
             for (_, change) in self.pending.drain(..).filter(|(position, _)| *position < done) {
                 match change {
-                    Some(digest) => drop(self.prepared.insert(digest)),
-                    None => self.prepared.clear(),
+                    Some((digest, plans)) => {
+                        self.prepared.insert(digest);
+                        self.plans += plans;
+                    }
+                    None => (self.prepared, self.plans) = (HashSet::new(), 0),
                 }
             }
             result.map_err(|error| {
