@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use rowveil_crds::contract::Policy;
 
-use super::{Action, Column, ForeignKey, Function, FunctionClass, Index, Relation, RelationKind, Schema, trigger};
+use super::{
+    Action, Column, ForeignKey, Function, FunctionClass, Index, Relation, RelationKind, Schema, same_ignoring_case,
+    trigger,
+};
 use crate::catalog::NamePattern;
 use crate::dialect::Engine;
 
@@ -211,7 +214,7 @@ fn add_detail(engine: Engine, relation: &mut Relation, tag: &str, detail: &[&str
         ("before", &[event, body]) => {
             let assigned = trigger::assigned_columns(body);
             for column in &mut relation.columns {
-                let is_named = |name: &&str| name.to_lowercase() == column.name.to_lowercase();
+                let is_named = |name: &&str| same_ignoring_case(name, &column.name);
                 let is_set = assigned.as_ref().is_none_or(|names| names.iter().any(is_named));
                 column.set_on_insert |= is_set && event == "INSERT";
                 column.set_on_update |= is_set && event == "UPDATE";
